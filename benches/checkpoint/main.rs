@@ -1,0 +1,3 @@
+//! Benchmark of `checkpoint`.
+
+fn main() {}

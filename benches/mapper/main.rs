@@ -1,0 +1,3 @@
+//! Benchmark of `mapper`.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmark of `mapping`.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmark of `memory`.
+
+fn main() {}

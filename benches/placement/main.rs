@@ -1,0 +1,3 @@
+//! Benchmark of `placement`.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmark of `runtime`.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmark of `tuning`.
+
+fn main() {}

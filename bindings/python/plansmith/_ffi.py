@@ -1,0 +1,105 @@
+"""Calling the C library: errors, handles and text. cffi releases the GIL round every call."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from . import _native
+
+ffi: Any = _native.ffi
+lib: Any = _native.lib
+
+Function = Callable[..., int]
+StrPath = str | os.PathLike[str]
+
+_KINDS = ("ok", "invalid", "io", "limit", "out_of_memory", "callback", "cancelled", "internal")
+
+
+class Error(Exception):
+    """A failed call. The message names the item and the cause.
+
+    `kind` is invalid, io, limit, out_of_memory, callback, cancelled or internal.
+    """
+
+    def __init__(self, message: str, kind: str = "invalid") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def borrowed_text(pointer: Any) -> str:
+    """Text that the library keeps."""
+    return str(ffi.string(pointer), "utf-8")
+
+
+def version() -> str:
+    return borrowed_text(lib.plansmith_version())
+
+
+def _to_c(argument: Any) -> Any:
+    if isinstance(argument, os.PathLike):
+        argument = os.fspath(argument)
+    if isinstance(argument, str):
+        if "\0" in argument:
+            raise Error(f"{argument[:40]!r} holds a NUL character")
+        return argument.encode(errors="surrogatepass")
+    return ffi.NULL if argument is None else argument
+
+
+def call(function: Function, *arguments: Any) -> None:
+    """Call `function(*arguments, &error)` and raise the error. Text, paths and None convert."""
+    error = ffi.new("plansmith_error **")
+    try:
+        code = function(*map(_to_c, arguments), error)
+    except OverflowError as cause:
+        raise Error(f"an argument is out of range: {cause}") from None
+    if code:
+        message = borrowed_text(lib.plansmith_error_message(error[0]))
+        lib.plansmith_error_free(error[0])
+        raise Error(message, _KINDS[code])
+
+
+def value(c_type: str, function: Function, *arguments: Any) -> Any:
+    """Call a function whose last output is a `c_type`."""
+    output = ffi.new(f"{c_type} *")
+    call(function, *arguments, output)
+    return output[0]
+
+
+def handle(c_type: str, function: Function, *arguments: Any) -> Any:
+    """Call a function whose last output is a handle, freed by `<c_type>_free` once unused."""
+    return ffi.gc(value(f"{c_type} *", function, *arguments), getattr(lib, f"{c_type}_free"))
+
+
+def text(function: Function, *arguments: Any) -> str:
+    """Call a function whose last output is text."""
+    with ffi.gc(value("char *", function, *arguments), lib.plansmith_string_free) as output:
+        return borrowed_text(output)
+
+
+def growable(c_type: str, **fields: Any) -> Any:
+    """A struct set up by its `<c_type>_init`, with the fields that are not None."""
+    struct = ffi.new(f"{c_type} *")
+    getattr(lib, f"{c_type}_init")(struct, ffi.sizeof(c_type))
+    for name, given in fields.items():
+        try:
+            if given is not None:
+                setattr(struct, name, given)
+        except OverflowError:
+            raise Error(f"{name}: {given} is out of range") from None
+    return struct
+
+
+def _plain(item: Any) -> Any:
+    if isinstance(item, os.PathLike):
+        return os.fspath(item)
+    if isinstance(item, Mapping):
+        return dict(item)
+    if hasattr(item, "tolist"):
+        return item.tolist()
+    raise TypeError(f"a {type(item).__name__} cannot be written as JSON")
+
+
+def to_json(document: Any) -> str:
+    """JSON text of a document, which may hold NumPy values and paths; text passes as it is."""
+    return document if isinstance(document, str) else json.dumps(document, default=_plain)

@@ -1,0 +1,1 @@
+"""Stand-ins with the signatures of the tools that Plansmith replaces."""

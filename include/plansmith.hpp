@@ -1,0 +1,11 @@
+// Plansmith for C++17: owning handles and exceptions over plansmith.h, which is the reference.
+#pragma once
+
+#include "plansmith/checkpoint.hpp"
+#include "plansmith/core.hpp"
+#include "plansmith/estimate.hpp"
+#include "plansmith/mapping.hpp"
+#include "plansmith/memory.hpp"
+#include "plansmith/placement.hpp"
+#include "plansmith/runtime.hpp"
+#include "plansmith/tuning.hpp"

@@ -1,0 +1,85 @@
+//! What the command prints, and the units that people read and type.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use crate::plot::printable;
+use crate::{Result, files};
+
+#[derive(Clone, Copy)]
+pub(super) struct Output {
+    pub(super) json: bool,
+}
+
+impl Output {
+    /// Prints the one of the two reports that was asked for.
+    pub(super) fn print(
+        self,
+        json: impl FnOnce() -> String,
+        for_people: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let report = if self.json { json() } else { for_people() };
+        match writeln!(io::stdout(), "{}", report.trim_end()) {
+            // A reader such as `head` has seen enough.
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => {
+                written.map_err(|cause| files::io_error(Path::new("standard output"), cause))
+            }
+        }
+    }
+}
+
+/// A line on standard error, such as `warning: ...`.
+pub(super) fn note(label: &str, message: impl Display) {
+    let _ = writeln!(io::stderr(), "{label}: {message}");
+}
+
+/// Writes a file if its flag was given.
+pub(super) fn save(path: Option<&Path>, contents: impl FnOnce() -> Result<String>) -> Result<()> {
+    path.map_or(Ok(()), |path| files::write(path, contents()?))
+}
+
+/// A table whose first `text_columns` columns are set left, and the rest, its figures, right.
+pub(super) fn table(
+    header: &[&str],
+    text_columns: usize,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(header.iter().map(|name| printable(name)));
+    for row in rows {
+        table.add_row(row.iter().map(|cell| printable(cell)));
+    }
+    for column in table.column_iter_mut().skip(text_columns) {
+        column.set_cell_alignment(CellAlignment::Right);
+    }
+    table.trim_fmt()
+}
+
+/// A size such as `1.50 GiB`.
+pub(super) fn bytes(count: u64) -> String {
+    indicatif::HumanBytes(count).to_string()
+}
+
+/// A flag's size: `1048576`, `80GiB`, `1.5 GB`.
+pub(super) fn parse_bytes(text: &str) -> Result<u64, String> {
+    let text = text.trim().replace('_', "");
+    if let Ok(count) = text.parse() {
+        return Ok(count);
+    }
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = text[number.len()..].to_lowercase();
+    let decimal = ["b", "kb", "mb", "gb", "tb"].iter().position(|&name| name == unit);
+    let binary = ["", "kib", "mib", "gib", "tib"].iter().position(|&name| name == unit);
+    let scale = decimal.map(|power| 1000f64.powi(power as i32));
+    let scale = scale.or(binary.map(|power| 1024f64.powi(power as i32)));
+    match (number.trim().parse::<f64>(), scale) {
+        (Ok(number), Some(scale)) if (0.0..u64::MAX as f64).contains(&(number * scale)) => {
+            Ok((number * scale).round() as u64)
+        }
+        _ => Err("give a number of bytes, or a size such as 512MiB or 1.5GB".into()),
+    }
+}

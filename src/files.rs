@@ -1,0 +1,59 @@
+//! Reading text files, and writing files whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use crate::{Error, ErrorKind, Result};
+
+const MAX_FILE_BYTES: u64 = 1 << 30;
+
+pub(crate) fn io_error(path: &Path, cause: io::Error) -> Error {
+    Error::new(ErrorKind::Io, cause.to_string()).at(path.display())
+}
+
+/// A file's text, without its byte-order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| io_error(path, cause))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::limit("the file is past the limit of 1 GiB").at(path.display()));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
+        let cause = format!("line {line}: not UTF-8 text; save the file as UTF-8");
+        return Err(Error::invalid(cause).at(path.display()));
+    }
+    Ok(text.into_owned())
+}
+
+/// Reads a file and parses it; the parser's errors get the file's name.
+pub(crate) fn load<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    parse(&read_text(path)?).map_err(|error| error.at(path.display()))
+}
+
+/// Replaces a file in one step, so that a failure leaves the old one as it was.
+pub(crate) fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, contents.as_ref()).map_err(|cause| io_error(path, cause))
+}
+
+fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|found| !found.is_file()) {
+        // A pipe or a device must not be renamed over.
+        return fs::write(path, contents);
+    }
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = target.parent().unwrap_or(&target);
+    let mut draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    draft.write_all(contents)?;
+    if let Some(found) = existing {
+        draft.as_file().set_permissions(found.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(&target)?;
+    Ok(())
+}
