@@ -57,8 +57,37 @@
 // It is proved that no valid answer exists.
 #define PLANSMITH_STATUS_INFEASIBLE 3
 
+// In the arena, from the kernel that writes it to the last that reads it.
+#define PLANSMITH_MEMORY_INTERMEDIATE 0
+
+// The host's, given anew for each run.
+#define PLANSMITH_MEMORY_INPUT 1
+
+// The host's, kept from run to run.
+#define PLANSMITH_MEMORY_WEIGHT 2
+
+// In the arena, from the kernel that writes it to the end.
+#define PLANSMITH_MEMORY_OUTPUT 3
+
+// In the arena, and never shared with another tensor.
+#define PLANSMITH_MEMORY_LIFELONG 4
+
+// In place of a capacity, an offset or a hint: there is none.
+#define PLANSMITH_MEMORY_NONE 18446744073709551615ull
+
 // Why a call failed. The caller frees it with plansmith_error_free.
 typedef struct plansmith_error plansmith_error;
+
+// Kernels in the order of their launch, and the tensors between them. A call that fails leaves it
+// as it was. The caller frees it with plansmith_memory_graph_free.
+typedef struct plansmith_memory_graph plansmith_memory_graph;
+
+// The best plan found; when that does not fit the capacity, it is still free of overlaps. It
+// outlives its problem, and the caller frees it with plansmith_memory_plan_free.
+typedef struct plansmith_memory_plan plansmith_memory_plan;
+
+// Buffers that share one arena. The caller frees it with plansmith_memory_problem_free.
+typedef struct plansmith_memory_problem plansmith_memory_problem;
 
 // What a fallible function returns: PLANSMITH_OK or a PLANSMITH_ERROR_ value.
 typedef int32_t plansmith_code;
@@ -101,6 +130,120 @@ typedef struct plansmith_control {
   void *user;
 } plansmith_control;
 
+// A value that kernels write and read.
+typedef struct plansmith_memory_tensor {
+  // Set by plansmith_memory_tensor_init.
+  size_t size;
+  // Unique among the graph's tensors.
+  const char *name;
+  // Its size; may be 0.
+  uint64_t bytes;
+  // NULL for that of its base, or of the kernel that writes it, or of the graph.
+  const char *device;
+  // A power of two. The graph's holds where it is larger.
+  uint64_t alignment;
+  // An earlier tensor whose memory it shares, as a view or in place; SIZE_MAX for none.
+  size_t base;
+  // Where it starts inside its base.
+  uint64_t base_offset;
+  // PLANSMITH_MEMORY_INTERMEDIATE, the default, _INPUT, _WEIGHT, _OUTPUT or _LIFELONG.
+  int32_t role;
+} plansmith_memory_tensor;
+
+// One launch. Tensors and kernels are named by the indices that the graph gave them.
+typedef struct plansmith_memory_kernel {
+  // Set by plansmith_memory_kernel_init.
+  size_t size;
+  // Unique among the graph's kernels.
+  const char *name;
+  // The tensors that it reads.
+  const size_t *inputs;
+  // How many.
+  size_t input_count;
+  // Tensors of which it needs only the shape. They hold no memory for it.
+  const size_t *shape_inputs;
+  // How many.
+  size_t shape_input_count;
+  // The tensors that it writes.
+  const size_t *outputs;
+  // How many.
+  size_t output_count;
+  // The sizes of its scratch buffers.
+  const uint64_t *workspaces;
+  // How many.
+  size_t workspace_count;
+  // Earlier kernels that it waits for through events.
+  const size_t *after;
+  // How many.
+  size_t after_count;
+  // NULL for the graph's.
+  const char *device;
+  // The kernels on one stream of one device run in the order they were added.
+  uint32_t stream;
+} plansmith_memory_kernel;
+
+// What a plan must achieve; NULL stands for the defaults.
+typedef struct plansmith_memory_options {
+  // Set by plansmith_memory_options_init.
+  size_t size;
+  // The bytes that each arena may take: the search ends as soon as a plan fits. With
+  // PLANSMITH_MEMORY_NONE, the default, it looks for the smallest arena.
+  uint64_t capacity;
+} plansmith_memory_options;
+
+// How a search ended: a PLANSMITH_STATUS_ value. It is a result, not an error.
+typedef int32_t plansmith_status;
+
+// A plan's figures.
+typedef struct plansmith_memory_summary {
+  // Set by plansmith_memory_plan_summary.
+  size_t size;
+  // The sum over the arenas.
+  uint64_t arena_bytes;
+  // No plan is smaller.
+  uint64_t lower_bound_bytes;
+  // The work done.
+  uint64_t evaluations;
+  // The buffers; for a graph, its tensors and then each kernel's workspaces. 0 only when fixed
+  // offsets contradict each other.
+  size_t placements;
+  // OPTIMAL when no arena can be smaller; INFEASIBLE or UNKNOWN when the plan does not fit.
+  plansmith_status status;
+} plansmith_memory_summary;
+
+// A pause in a buffer's life, during [lower, upper). Only its bytes [window_start, window_end) stay
+// in use; leave both 0 for none.
+typedef struct plansmith_memory_gap {
+  int64_t lower;
+  int64_t upper;
+  uint64_t window_start;
+  uint64_t window_end;
+} plansmith_memory_gap;
+
+// A block of memory that is in use during [lower, upper).
+typedef struct plansmith_memory_buffer {
+  // Set by plansmith_memory_buffer_init.
+  size_t size;
+  // Unique in its problem.
+  const char *id;
+  // In any unit of time.
+  int64_t lower;
+  // The first time after its life.
+  int64_t upper;
+  // Its size.
+  uint64_t bytes;
+  // The offset is a multiple of this; 1 by default.
+  uint64_t alignment;
+  // An offset that the plan must keep; PLANSMITH_MEMORY_NONE by default.
+  uint64_t offset;
+  // An offset to try first; PLANSMITH_MEMORY_NONE by default.
+  uint64_t hint;
+  // Pauses in its life.
+  const struct plansmith_memory_gap *gaps;
+  // How many.
+  size_t gap_count;
+} plansmith_memory_buffer;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -126,6 +269,178 @@ int plansmith_cli_main(int argc, const char *const *argv);
 
 // Sets the defaults. Pass sizeof *control as the size.
 plansmith_code plansmith_control_init(struct plansmith_control *control, size_t size);
+
+// Sets the defaults. Pass sizeof *tensor as the size.
+plansmith_code plansmith_memory_tensor_init(struct plansmith_memory_tensor *tensor, size_t size);
+
+// Sets the defaults. Pass sizeof *kernel as the size.
+plansmith_code plansmith_memory_kernel_init(struct plansmith_memory_kernel *kernel, size_t size);
+
+// Makes an empty graph. Its kernels run on `device` unless they name another. Offsets are multiples
+// of `alignment`, a power of two, and sizes are rounded up to it.
+plansmith_code plansmith_memory_graph_new(const char *device,
+                                          uint64_t alignment,
+                                          struct plansmith_memory_graph **graph,
+                                          struct plansmith_error **error);
+
+// Adds a tensor and gives its index; they count from 0.
+plansmith_code plansmith_memory_graph_add_tensor(struct plansmith_memory_graph *graph,
+                                                 const struct plansmith_memory_tensor *tensor,
+                                                 size_t *index,
+                                                 struct plansmith_error **error);
+
+// Adds the next kernel to launch and gives its index; they count from 0.
+plansmith_code plansmith_memory_graph_add_kernel(struct plansmith_memory_graph *graph,
+                                                 const struct plansmith_memory_kernel *kernel,
+                                                 size_t *index,
+                                                 struct plansmith_error **error);
+
+// Makes tensors lie one after the other, each padded to the alignment, as a collective needs.
+plansmith_code plansmith_memory_graph_add_contiguous(struct plansmith_memory_graph *graph,
+                                                     const size_t *tensors,
+                                                     size_t count,
+                                                     struct plansmith_error **error);
+
+// The index of the tensor with this name.
+plansmith_code plansmith_memory_graph_find_tensor(const struct plansmith_memory_graph *graph,
+                                                  const char *name,
+                                                  size_t *index,
+                                                  struct plansmith_error **error);
+
+// The index of the kernel with this name.
+plansmith_code plansmith_memory_graph_find_kernel(const struct plansmith_memory_graph *graph,
+                                                  const char *name,
+                                                  size_t *index,
+                                                  struct plansmith_error **error);
+
+// The graph's JSON.
+plansmith_code plansmith_memory_graph_to_json(const struct plansmith_memory_graph *graph,
+                                              char **json,
+                                              struct plansmith_error **error);
+
+// Reads a file of a graph's JSON.
+plansmith_code plansmith_memory_graph_load(const char *file,
+                                           struct plansmith_memory_graph **graph,
+                                           struct plansmith_error **error);
+
+// Reads the text of a graph's JSON.
+plansmith_code plansmith_memory_graph_parse(const char *source,
+                                            struct plansmith_memory_graph **graph,
+                                            struct plansmith_error **error);
+
+// Searches for offsets.
+plansmith_code plansmith_memory_graph_plan(const struct plansmith_memory_graph *graph,
+                                           const struct plansmith_memory_options *options,
+                                           const struct plansmith_control *control,
+                                           struct plansmith_memory_plan **plan,
+                                           struct plansmith_error **error);
+
+// Checks offsets from any source, one for each tensor and then for each workspace.
+// Gives the first broken rule; empty text means that the plan is valid.
+plansmith_code plansmith_memory_graph_check(const struct plansmith_memory_graph *graph,
+                                            const uint64_t *offsets,
+                                            size_t count,
+                                            const struct plansmith_memory_options *options,
+                                            char **violation,
+                                            struct plansmith_error **error);
+
+// Frees a graph.
+void plansmith_memory_graph_free(struct plansmith_memory_graph *graph);
+
+// Sets the defaults. Pass sizeof *options as the size.
+plansmith_code plansmith_memory_options_init(struct plansmith_memory_options *options, size_t size);
+
+// Fills in a summary. Pass sizeof *summary as the size.
+plansmith_code plansmith_memory_plan_summary(const struct plansmith_memory_plan *plan,
+                                             struct plansmith_memory_summary *summary,
+                                             size_t size,
+                                             struct plansmith_error **error);
+
+// The offset of a buffer or a tensor; PLANSMITH_MEMORY_NONE for memory that the host owns. The
+// indices after the last tensor's are the workspaces, kernel by kernel.
+plansmith_code plansmith_memory_plan_offset(const struct plansmith_memory_plan *plan,
+                                            size_t index,
+                                            uint64_t *offset,
+                                            struct plansmith_error **error);
+
+// The size of one device's arena; 0 for a device that the graph does not name.
+plansmith_code plansmith_memory_plan_device_bytes(const struct plansmith_memory_plan *plan,
+                                                  const char *device,
+                                                  uint64_t *bytes,
+                                                  struct plansmith_error **error);
+
+// Why the plan is no valid answer, with the buffers live at the peak; empty if it is one.
+plansmith_code plansmith_memory_plan_reason(const struct plansmith_memory_plan *plan,
+                                            char **reason,
+                                            struct plansmith_error **error);
+
+// The object that `plansmith memory --json` prints.
+plansmith_code plansmith_memory_plan_to_json(const struct plansmith_memory_plan *plan,
+                                             char **json,
+                                             struct plansmith_error **error);
+
+// A picture of offset against time.
+plansmith_code plansmith_memory_plan_to_svg(const struct plansmith_memory_plan *plan,
+                                            char **svg,
+                                            struct plansmith_error **error);
+
+// Frees a plan.
+void plansmith_memory_plan_free(struct plansmith_memory_plan *plan);
+
+// Plans the text of a CSV of buffers or of a JSON graph, and gives what `plansmith memory --json` prints.
+plansmith_code plansmith_memory_json(const char *problem,
+                                     const struct plansmith_memory_options *options,
+                                     const struct plansmith_control *control,
+                                     char **result,
+                                     struct plansmith_error **error);
+
+// Sets the defaults. Pass sizeof *buffer as the size.
+plansmith_code plansmith_memory_buffer_init(struct plansmith_memory_buffer *buffer, size_t size);
+
+// Makes a problem with no buffers.
+plansmith_code plansmith_memory_problem_new(struct plansmith_memory_problem **problem,
+                                            struct plansmith_error **error);
+
+// Adds a buffer and gives its index; they count from 0.
+plansmith_code plansmith_memory_problem_add(struct plansmith_memory_problem *problem,
+                                            const struct plansmith_memory_buffer *buffer,
+                                            size_t *index,
+                                            struct plansmith_error **error);
+
+// Writes MiniMalloc's CSV, with the plan's offsets unless the plan is NULL.
+plansmith_code plansmith_memory_problem_to_csv(const struct plansmith_memory_problem *problem,
+                                               const struct plansmith_memory_plan *plan,
+                                               char **csv,
+                                               struct plansmith_error **error);
+
+// Reads a file of MiniMalloc's CSV.
+plansmith_code plansmith_memory_problem_load(const char *file,
+                                             struct plansmith_memory_problem **problem,
+                                             struct plansmith_error **error);
+
+// Reads the text of MiniMalloc's CSV.
+plansmith_code plansmith_memory_problem_parse(const char *source,
+                                              struct plansmith_memory_problem **problem,
+                                              struct plansmith_error **error);
+
+// Searches for offsets.
+plansmith_code plansmith_memory_problem_plan(const struct plansmith_memory_problem *problem,
+                                             const struct plansmith_memory_options *options,
+                                             const struct plansmith_control *control,
+                                             struct plansmith_memory_plan **plan,
+                                             struct plansmith_error **error);
+
+// Checks offsets from any source, one for each buffer.
+// Gives the first broken rule; empty text means that the plan is valid.
+plansmith_code plansmith_memory_problem_check(const struct plansmith_memory_problem *problem,
+                                              const uint64_t *offsets,
+                                              size_t count,
+                                              const struct plansmith_memory_options *options,
+                                              char **violation,
+                                              struct plansmith_error **error);
+
+// Frees a problem.
+void plansmith_memory_problem_free(struct plansmith_memory_problem *problem);
 
 #ifdef __cplusplus
 }  // extern "C"

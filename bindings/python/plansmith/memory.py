@@ -1,1 +1,277 @@
-"""The `memory` module."""
+"""An offset for every buffer, in the smallest arena.
+
+A `Problem` is a list of buffers with lifetimes. A `Graph` is a list of kernels, from which the
+lifetimes follow. Either gives a `Plan`, and checks any plan's offsets.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from . import _ffi
+from ._control import Control, Status, c_control
+from ._ffi import Error, StrPath, ffi, lib
+
+__all__ = ["Arena", "Gap", "Graph", "Placement", "Plan", "Problem", "Role"]
+
+Role = Literal["intermediate", "input", "weight", "output", "lifelong"]
+_ROLES: tuple[Role, ...] = ("intermediate", "input", "weight", "output", "lifelong")
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A pause in a buffer's life, during which only its bytes in `window` stay in use."""
+
+    lower: int
+    upper: int
+    window: tuple[int, int] = field(default=(0, 0), kw_only=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arena:
+    """One device's memory; `peak` names the buffers in use at its fullest, largest first."""
+
+    device: str
+    bytes: int
+    lower_bound_bytes: int
+    peak_bytes: int
+    peak: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """Where one buffer lies. `arena` and `offset` are None for memory that the host owns."""
+
+    id: str
+    lower: int
+    upper: int
+    size: int
+    arena: int | None
+    offset: int | None
+
+
+class Plan:
+    """The best plan found. When it does not fit, `reason` says why; it still has no overlap."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        report = json.loads(self.to_json())
+        self.status: Status = report["status"]
+        self.arena_bytes: int = report["arena_bytes"]
+        self.lower_bound_bytes: int = report["lower_bound_bytes"]
+        self.evaluations: int = report["evaluations"]
+        self.reason: str | None = report["reason"]
+        self.arenas = [Arena(**arena) for arena in report["arenas"]]
+        self.placements = [Placement(**placed) for placed in report["placements"]]
+        self.offsets = {p.id: p.offset for p in self.placements if p.offset is not None}
+
+    def to_json(self) -> str:
+        """What `plansmith memory --json` prints."""
+        return _ffi.text(lib.plansmith_memory_plan_to_json, self._handle)
+
+    def to_svg(self) -> str:
+        """A picture of offset against time."""
+        return _ffi.text(lib.plansmith_memory_plan_to_svg, self._handle)
+
+    def _repr_svg_(self) -> str:
+        return self.to_svg()
+
+    def __repr__(self) -> str:
+        return f"<Plan {self.status}: {self.arena_bytes} bytes, bound {self.lower_bound_bytes}>"
+
+
+def _array(c_type: str, items: Iterable[Any]) -> Any:
+    try:
+        return ffi.new(f"{c_type}[]", list(items))
+    except OverflowError as cause:
+        raise Error(f"a number is out of range: {cause}") from None
+
+
+def _name(text: str | None) -> Any:
+    if text is not None and "\0" in text:
+        raise Error(f"{text[:40]!r} holds a NUL character")
+    return None if text is None else ffi.new("char[]", text.encode(errors="surrogatepass"))
+
+
+class _Plannable:
+    _TYPE: str
+    _handle: Any
+
+    def _open(self, verb: str, *arguments: Any) -> None:
+        self._handle = _ffi.handle(self._TYPE, getattr(lib, f"{self._TYPE}_{verb}"), *arguments)
+
+    def plan(self, *, capacity: int | None = None, control: Control | None = None) -> Plan:
+        """Search for the smallest arena or, given a capacity, for the first plan that fits."""
+        options = _ffi.growable("plansmith_memory_options", capacity=capacity)
+        search = getattr(lib, f"{self._TYPE}_plan")
+        with c_control(control) as limits:
+            return Plan(_ffi.handle("plansmith_memory_plan", search, self._handle, options, limits))
+
+    def check(self, offsets: Iterable[int | None], *, capacity: int | None = None) -> str | None:
+        """The first rule that the offsets break, or None. They are in the order of placements."""
+        options = _ffi.growable("plansmith_memory_options", capacity=capacity)
+        given = _array("uint64_t", (0 if offset is None else offset for offset in offsets))
+        check = getattr(lib, f"{self._TYPE}_check")
+        return _ffi.text(check, self._handle, given, len(given), options) or None
+
+
+class Problem(_Plannable):
+    """Buffers that share one arena."""
+
+    _TYPE = "plansmith_memory_problem"
+
+    def __init__(self) -> None:
+        self._open("new")
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Problem":
+        """Read a file of MiniMalloc's CSV."""
+        problem = cls()
+        problem._open("load", path)
+        return problem
+
+    @classmethod
+    def from_csv(cls, text: str) -> "Problem":
+        """Read the text of MiniMalloc's CSV."""
+        problem = cls()
+        problem._open("parse", text)
+        return problem
+
+    def add(
+        self,
+        id: str,
+        lower: int,
+        upper: int,
+        size: int,
+        *,
+        alignment: int = 1,
+        offset: int | None = None,
+        hint: int | None = None,
+        gaps: Iterable[Gap] = (),
+    ) -> int:
+        """Add a buffer that is live on [lower, upper), and return its index."""
+        c_id = _name(id)
+        pauses = _array("plansmith_memory_gap", ((g.lower, g.upper, *g.window) for g in gaps))
+        buffer = _ffi.growable(
+            "plansmith_memory_buffer",
+            id=c_id,
+            lower=lower,
+            upper=upper,
+            bytes=size,
+            alignment=alignment,
+            offset=offset,
+            hint=hint,
+            gaps=pauses,
+            gap_count=len(pauses),
+        )
+        return int(_ffi.value("size_t", lib.plansmith_memory_problem_add, self._handle, buffer))
+
+    def to_csv(self, plan: Plan | None = None) -> str:
+        """MiniMalloc's CSV, with the plan's offsets if one is given."""
+        return _ffi.text(lib.plansmith_memory_problem_to_csv, self._handle, plan and plan._handle)
+
+
+class Graph(_Plannable):
+    """Kernels in the order of their launch. Tensors and kernels go by name or by index."""
+
+    _TYPE = "plansmith_memory_graph"
+
+    def __init__(self, *, device: str = "cpu", alignment: int = 64) -> None:
+        self._open("new", device, alignment)
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Graph":
+        """Read a graph's JSON file."""
+        graph = cls()
+        graph._open("load", path)
+        return graph
+
+    @classmethod
+    def from_json(cls, document: str | Mapping[str, Any]) -> "Graph":
+        """Read a graph's JSON, as text or as a mapping."""
+        graph = cls()
+        graph._open("parse", _ffi.to_json(document))
+        return graph
+
+    def add_tensor(
+        self,
+        name: str,
+        bytes: int,
+        *,
+        role: Role = "intermediate",
+        base: str | int | None = None,
+        base_offset: int = 0,
+        alignment: int = 1,
+        device: str | None = None,
+    ) -> int:
+        """Add a tensor and return its index. A view or an in-place result names its `base`."""
+        if role not in _ROLES:
+            raise Error(f"tensor {name!r}: the role {role!r} is none of {', '.join(_ROLES)}")
+        names = {"name": _name(name), "device": _name(device)}
+        tensor = _ffi.growable(
+            "plansmith_memory_tensor",
+            bytes=bytes,
+            role=_ROLES.index(role),
+            base=None if base is None else self.tensor(base),
+            base_offset=base_offset,
+            alignment=alignment,
+            **names,
+        )
+        add = lib.plansmith_memory_graph_add_tensor
+        return int(_ffi.value("size_t", add, self._handle, tensor))
+
+    def add_kernel(
+        self,
+        name: str,
+        inputs: Sequence[str | int] = (),
+        outputs: Sequence[str | int] = (),
+        *,
+        shape_inputs: Sequence[str | int] = (),
+        workspaces: Sequence[int] = (),
+        stream: int = 0,
+        after: Sequence[str | int] = (),
+        device: str | None = None,
+    ) -> int:
+        """Add the next kernel to launch and return its index. It waits for those in `after`."""
+        names = {"name": _name(name), "device": _name(device)}
+        arrays = {
+            "inputs": self._tensors(inputs),
+            "outputs": self._tensors(outputs),
+            "shape_inputs": self._tensors(shape_inputs),
+            "workspaces": _array("uint64_t", workspaces),
+            "after": _array("size_t", map(self.kernel, after)),
+        }
+        counts = {f"{key.removesuffix('s')}_count": len(array) for key, array in arrays.items()}
+        kernel = _ffi.growable(
+            "plansmith_memory_kernel", stream=stream, **names, **arrays, **counts
+        )
+        add = lib.plansmith_memory_graph_add_kernel
+        return int(_ffi.value("size_t", add, self._handle, kernel))
+
+    def add_contiguous(self, tensors: Sequence[str | int]) -> None:
+        """Make tensors lie one after the other, each padded to the alignment."""
+        group = self._tensors(tensors)
+        _ffi.call(lib.plansmith_memory_graph_add_contiguous, self._handle, group, len(group))
+
+    def tensor(self, name: str | int) -> int:
+        """The index of a tensor."""
+        return self._find(lib.plansmith_memory_graph_find_tensor, name)
+
+    def kernel(self, name: str | int) -> int:
+        """The index of a kernel."""
+        return self._find(lib.plansmith_memory_graph_find_kernel, name)
+
+    def to_json(self) -> str:
+        """The graph's JSON."""
+        return _ffi.text(lib.plansmith_memory_graph_to_json, self._handle)
+
+    def _find(self, find: _ffi.Function, name: str | int) -> int:
+        return (
+            int(_ffi.value("size_t", find, self._handle, name)) if isinstance(name, str) else name
+        )
+
+    def _tensors(self, names: Sequence[str | int]) -> Any:
+        if isinstance(names, str):
+            raise Error(f"give a list of tensors, such as [{names!r}]")
+        return _array("size_t", map(self.tensor, names))

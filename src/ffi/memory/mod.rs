@@ -1,1 +1,5 @@
-//! The C face of `memory`.
+//! The memory planner.
+
+pub(super) mod graph;
+mod plan;
+mod problem;

@@ -1,0 +1,65 @@
+//! Which kernels are sure to have ended before another starts, by vector clocks.
+
+use super::{Analysis, Graph};
+use crate::Result;
+use crate::error::{check_limit, try_vec};
+
+const MAX_STREAMS: usize = 256;
+
+pub(super) struct Order {
+    /// The kernels of each stream of each device, ascending.
+    pub streams: Vec<Vec<usize>>,
+    pub stream_of: Vec<usize>,
+    /// For each kernel and stream: that stream's kernels below this index have ended when it starts.
+    clocks: Vec<u32>,
+}
+
+impl Order {
+    pub fn new(graph: &Graph, analysis: &Analysis) -> Result<Self> {
+        let key = |kernel: usize| (analysis.kernel_devices[kernel], graph.kernels[kernel].stream);
+        let mut keys: Vec<_> = (0..graph.kernels.len()).map(key).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let width = keys.len();
+        check_limit("streams", width, MAX_STREAMS)?;
+        let clocks = try_vec(0, width * graph.kernels.len())?;
+        let mut order = Self { streams: vec![Vec::new(); width], stream_of: Vec::new(), clocks };
+        for (index, kernel) in graph.kernels.iter().enumerate() {
+            let stream = keys.partition_point(|&other| other < key(index));
+            order.stream_of.push(stream);
+            let bases = kernel.outputs.iter().filter_map(|&output| graph.tensors[output].base);
+            let writers = kernel
+                .inputs
+                .iter()
+                .copied()
+                .chain(bases)
+                .filter_map(|tensor| analysis.sources[tensor]);
+            let earlier =
+                writers.chain(kernel.after.iter().chain(order.streams[stream].last()).copied());
+            let (past, clock) = order.clocks.split_at_mut(index * width);
+            for other in earlier.filter(|&other| other != index) {
+                for (own, &known) in clock.iter_mut().zip(&past[other * width..][..width]) {
+                    *own = known.max(*own);
+                }
+                clock[order.stream_of[other]] = clock[order.stream_of[other]].max(other as u32 + 1);
+            }
+            order.streams[stream].push(index);
+        }
+        Ok(order)
+    }
+
+    pub fn ends_before(&self, first: usize, second: usize) -> bool {
+        first < self.clocks[second * self.streams.len() + self.stream_of[first]] as usize
+    }
+
+    /// Of ascending `users`, the last on each stream; the others end before those.
+    pub fn last_users(&self, users: &[usize]) -> Vec<usize> {
+        let mut last: Vec<usize> = Vec::new();
+        for &user in users.iter().rev() {
+            if last.iter().all(|&later| self.stream_of[later] != self.stream_of[user]) {
+                last.push(user);
+            }
+        }
+        last
+    }
+}

@@ -1,0 +1,240 @@
+//! The answer: an offset for every buffer, and how good that is.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::pack::{MAX_BYTES, Packed, Shapes, pack, peak};
+use super::picture::Patch;
+use crate::error::{bail, ensure};
+use crate::watch::Watch;
+use crate::{Result, Status, json};
+
+/// How many of the buffers at the peak a reason names.
+const NAMED_IN_REASON: usize = 8;
+
+/// What a plan must achieve.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// The bytes that each arena may take. With it the search ends as soon as a plan fits;
+    /// without it, it looks for the smallest arena.
+    pub capacity: Option<u64>,
+}
+
+impl Options {
+    /// Sets the capacity.
+    pub fn with_capacity(self, capacity: u64) -> Self {
+        Self { capacity: Some(capacity) }
+    }
+}
+
+/// The best plan found. When that does not fit the capacity, it is still free of overlaps.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// `Optimal` when no arena can be smaller; `Infeasible` or `Unknown` when it does not fit.
+    pub status: Status,
+    /// The sum over the arenas.
+    pub arena_bytes: u64,
+    /// No plan is smaller.
+    pub lower_bound_bytes: u64,
+    /// The capacity that was asked for.
+    pub capacity_bytes: Option<u64>,
+    /// The work done: roughly, buffers placed.
+    pub evaluations: u64,
+    /// Why there is no valid answer.
+    pub reason: Option<String>,
+    /// One for each device. Empty, like `placements`, only when fixed offsets contradict each other.
+    pub arenas: Vec<Arena>,
+    /// The buffers in their order; for a graph, its tensors and then each kernel's workspaces.
+    pub placements: Vec<Placement>,
+    #[serde(skip)]
+    pub(super) patches: Vec<Patch>,
+}
+
+/// The memory of one device.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Arena {
+    /// Empty for a list of buffers.
+    pub device: String,
+    /// The end of the highest buffer.
+    pub bytes: u64,
+    /// No plan is smaller.
+    pub lower_bound_bytes: u64,
+    /// The bytes in use at the fullest moment.
+    pub peak_bytes: u64,
+    /// The buffers in use then, largest first.
+    pub peak: Vec<String>,
+}
+
+/// Where one buffer lies.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The buffer's id or the tensor's name; a workspace is `KERNEL/workspace0`, and so on.
+    pub id: String,
+    /// When it is first in use; in a graph, time counts kernels.
+    pub lower: i64,
+    /// The first time after its last use.
+    pub upper: i64,
+    /// In bytes.
+    pub size: u64,
+    /// An index into the plan's arenas; `None`, like the offset, for memory that the host owns.
+    pub arena: Option<usize>,
+    /// From the arena's start.
+    pub offset: Option<u64>,
+}
+
+impl Placement {
+    pub(super) fn new(id: impl Into<String>, time: Range<i64>, size: u64) -> Self {
+        Self { id: id.into(), lower: time.start, upper: time.end, size, arena: None, offset: None }
+    }
+}
+
+impl Plan {
+    /// The object that `plansmith memory --json` prints.
+    pub fn to_json(&self) -> String {
+        json::to_string(self)
+    }
+
+    /// The placements' offsets, with 0 for memory that the host owns.
+    pub fn offsets(&self) -> Vec<u64> {
+        self.placements.iter().map(|placement| placement.offset.unwrap_or(0)).collect()
+    }
+
+    pub(super) fn impossible(reason: String, options: &Options) -> Self {
+        Self { status: Status::Infeasible, reason: Some(reason), ..Self::empty(options) }
+    }
+
+    fn empty(options: &Options) -> Self {
+        Self {
+            status: Status::Optimal,
+            arena_bytes: 0,
+            lower_bound_bytes: 0,
+            capacity_bytes: options.capacity,
+            evaluations: 0,
+            reason: None,
+            arenas: Vec::new(),
+            placements: Vec::new(),
+            patches: Vec::new(),
+        }
+    }
+
+    pub(super) fn ensure_places<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Result<()> {
+        if let (true, Some(reason)) = (self.arenas.is_empty(), &self.reason) {
+            bail!("the plan has no offsets: {reason}");
+        }
+        ensure!(
+            ids.eq(self.placements.iter().map(|placed| &*placed.id)),
+            "the plan is for another problem"
+        );
+        Ok(())
+    }
+
+    fn judge(&mut self) {
+        self.arena_bytes = self.arenas.iter().map(|arena| arena.bytes).sum();
+        self.lower_bound_bytes = self.arenas.iter().map(|arena| arena.lower_bound_bytes).sum();
+        let capacity = self.capacity_bytes.unwrap_or(u64::MAX);
+        let too_large = self.arenas.iter().filter(|arena| arena.bytes > capacity);
+        let worst = too_large.max_by_key(|arena| arena.lower_bound_bytes);
+        self.reason = worst.map(|arena| arena.shortfall(capacity));
+        self.status = match worst {
+            Some(arena) if arena.lower_bound_bytes > capacity => Status::Infeasible,
+            Some(_) => Status::Unknown,
+            None if self.arena_bytes == self.lower_bound_bytes => Status::Optimal,
+            None => Status::Feasible,
+        };
+    }
+}
+
+impl Arena {
+    fn shortfall(&self, capacity: u64) -> String {
+        let on =
+            if self.device.is_empty() { String::new() } else { format!(" on {:?}", self.device) };
+        let (needs, bytes) = match self.lower_bound_bytes > capacity {
+            true => ("every plan needs at least", self.lower_bound_bytes),
+            false => ("the best plan found needs", self.bytes),
+        };
+        let mut names: Vec<String> =
+            self.peak.iter().take(NAMED_IN_REASON).map(|id| format!("{id:?}")).collect();
+        if self.peak.len() > names.len() {
+            names.push(format!("and {} more", self.peak.len() - names.len()));
+        }
+        format!(
+            "{needs} {bytes} bytes{on}, {} more than the capacity; the peak holds {} bytes in [{}]",
+            bytes - capacity,
+            self.peak_bytes,
+            names.join(", ")
+        )
+    }
+}
+
+/// The way back from the nameless items of each arena to the user's buffers.
+pub(super) struct Layout {
+    devices: Vec<String>,
+    placements: Vec<Placement>,
+    /// Each placement's arena, item, and offset inside the item.
+    homes: Vec<Option<(usize, usize, u64)>>,
+    /// For each arena and piece, the placement that gives it its name.
+    pub piece_names: Vec<Vec<usize>>,
+}
+
+impl Layout {
+    pub fn new(devices: Vec<String>) -> Self {
+        Self {
+            piece_names: vec![Vec::new(); devices.len()],
+            devices,
+            placements: Vec::new(),
+            homes: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, placement: Placement, home: Option<(usize, usize, u64)>) {
+        self.placements.push(placement);
+        self.homes.push(home);
+    }
+
+    pub fn solve(self, problems: &[Shapes], options: &Options, watch: &Watch) -> Plan {
+        let capacity = options.capacity.map(|capacity| capacity.min(MAX_BYTES as u64) as i64);
+        let (packed, evaluations) = pack(problems, capacity, watch);
+        let mut plan = Plan { evaluations, ..Plan::empty(options) };
+        for (arena, (shapes, packed)) in problems.iter().zip(&packed).enumerate() {
+            plan.arenas.push(self.describe(arena, shapes, packed));
+            plan.patches.extend(shapes.pieces.iter().enumerate().map(|(index, piece)| {
+                let offset = packed.offsets[shapes.owner[index]];
+                let placement = self.piece_names[arena][index];
+                Patch {
+                    placement,
+                    time: piece.lower..piece.upper,
+                    bytes: offset + piece.from..offset + piece.to,
+                }
+            }));
+        }
+        plan.placements = self.placements;
+        for (placement, home) in plan.placements.iter_mut().zip(self.homes) {
+            placement.arena = home.map(|(arena, ..)| arena);
+            placement.offset =
+                home.map(|(arena, item, inside)| packed[arena].offsets[item] as u64 + inside);
+        }
+        plan.judge();
+        plan
+    }
+
+    fn describe(&self, arena: usize, shapes: &Shapes, packed: &Packed) -> Arena {
+        let bytes = |piece: usize| (shapes.pieces[piece].to - shapes.pieces[piece].from) as u64;
+        let mut pieces = peak(shapes);
+        pieces.sort_by_key(|&piece| !bytes(piece));
+        Arena {
+            device: self.devices[arena].clone(),
+            bytes: packed.height as u64,
+            lower_bound_bytes: packed.bound as u64,
+            peak_bytes: pieces.iter().map(|&piece| bytes(piece)).sum(),
+            peak: pieces
+                .iter()
+                .map(|&piece| self.placements[self.piece_names[arena][piece]].id.clone())
+                .collect(),
+        }
+    }
+}

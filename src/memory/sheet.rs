@@ -1,0 +1,253 @@
+//! MiniMalloc's CSV, in and out.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::Path;
+
+use super::plan::Plan;
+use super::problem::{Buffer, Gap, Problem};
+use crate::error::{bail, ensure};
+use crate::table::{Row, Table, as_text, integer, to_csv};
+use crate::{Error, Result, files};
+
+const ID: &[&str] = &["id", "buffer", "buffer_id"];
+const LOWER: &[&str] = &["lower", "begin", "start"];
+const UPPER: &[&str] = &["upper", "end"];
+const OTHERS: &[&str] = &["size", "alignment", "hint", "gaps", "offset"];
+
+/// A table as it was read, so that a plan can be written back under the same columns.
+#[derive(Debug, Clone)]
+pub(super) struct Sheet {
+    header: Vec<String>,
+    offset_column: Option<usize>,
+    /// All cells end to end, row by row.
+    text: String,
+    cell_ends: Vec<u32>,
+}
+
+impl Sheet {
+    fn new(table: &Table) -> Self {
+        let (mut text, mut cell_ends) = (String::new(), vec![0]);
+        for row in &table.rows {
+            for column in 0..table.header.len() {
+                text.push_str(row.cell(column));
+                cell_ends.push(text.len() as u32);
+            }
+        }
+        Self {
+            header: table.header.clone(),
+            offset_column: table.column("offset"),
+            text,
+            cell_ends,
+        }
+    }
+
+    fn rows(&self) -> usize {
+        self.cell_ends.len() / self.header.len()
+    }
+
+    fn row(&self, index: usize) -> Vec<String> {
+        let ends = &self.cell_ends[index * self.header.len()..][..=self.header.len()];
+        ends.windows(2)
+            .map(|cell| self.text[cell[0] as usize..cell[1] as usize].to_owned())
+            .collect()
+    }
+}
+
+struct Columns {
+    id: usize,
+    lower: usize,
+    upper: usize,
+    size: usize,
+    /// 1 under the header `end`, whose times, and those of gaps, are the last ones inside.
+    inclusive: i64,
+    optional: [Option<usize>; 4],
+}
+
+impl Columns {
+    fn find(table: &Table) -> Result<Self> {
+        Ok(Self {
+            id: one_of(table, ID)?,
+            lower: one_of(table, LOWER)?,
+            upper: one_of(table, UPPER)?,
+            size: one_of(table, &["size"])?,
+            inclusive: i64::from(table.column("end").is_some()),
+            optional: ["alignment", "hint", "gaps", "offset"].map(|name| table.column(name)),
+        })
+    }
+
+    fn buffer(&self, table: &Table, row: &Row) -> Result<Buffer> {
+        let [alignment, hint, gaps, offset] = self.optional;
+        let empty = |column: usize| {
+            Error::invalid(format!(
+                "line {}, column {}: the cell is empty",
+                row.line, table.header[column]
+            ))
+        };
+        let lower = table.read(row, Some(self.lower), integer)?.ok_or_else(|| empty(self.lower))?;
+        let upper = table
+            .read(row, Some(self.upper), |cell| self.end(lower, cell))?
+            .ok_or_else(|| empty(self.upper))?;
+        Ok(Buffer {
+            id: row.cell(self.id).to_owned(),
+            lifetime: lower..upper,
+            size: table.read(row, Some(self.size), bytes)?.ok_or_else(|| empty(self.size))?,
+            alignment: table.read(row, alignment, bytes)?.unwrap_or(1),
+            offset: table.read(row, offset, bytes)?,
+            hint: table.read(row, hint, integer::<i64>)?.and_then(|hint| u64::try_from(hint).ok()),
+            gaps: (table.read(row, gaps, |cell| {
+                cell.split_whitespace().map(|gap| self.gap(gap)).collect()
+            })?)
+            .unwrap_or_default(),
+        })
+    }
+
+    /// The first time after an interval. One that ends too early is left for the buffer to refuse.
+    fn end(&self, start: i64, cell: &str) -> Result<i64> {
+        let end: i64 = integer(cell)?;
+        let shift = if end < start { 0 } else { self.inclusive };
+        end.checked_add(shift).ok_or_else(|| Error::invalid(format!("{cell} is out of range")))
+    }
+
+    fn gap(&self, text: &str) -> Result<Gap> {
+        // A cell that starts with a minus sign is written behind an apostrophe, for spreadsheets.
+        let text = text.trim_start_matches('\'');
+        let (time, window) = text.split_once('@').unwrap_or((text, "0:0"));
+        // The first character may be a minus sign.
+        let dash = time.match_indices('-').map(|(at, _)| at).find(|&at| at > 0);
+        let (Some(dash), Some((from, to))) = (dash, window.split_once(':')) else {
+            bail!("{text:?} is not a gap such as 3-5 or 3-5@0:16");
+        };
+        let start = integer(&time[..dash])?;
+        Ok(Gap {
+            time: start..self.end(start, &time[dash + 1..])?,
+            window: bytes(from)?..bytes(to)?,
+        })
+    }
+}
+
+/// The one column that has any of these names.
+fn one_of(table: &Table, names: &[&str]) -> Result<usize> {
+    let found: Vec<usize> = names.iter().filter_map(|name| table.column(name)).collect();
+    match found[..] {
+        [column] => Ok(column),
+        [] => bail!("the header has no column {}", names.join(" or ")),
+        [a, b, ..] => {
+            bail!("the columns {} and {} mean the same; keep one", table.header[a], table.header[b])
+        }
+    }
+}
+
+fn bytes(cell: &str) -> Result<u64> {
+    ensure!(integer::<i128>(cell)? >= 0, "{cell} is negative");
+    integer(cell)
+}
+
+impl Problem {
+    /// Reads MiniMalloc's CSV.
+    pub fn from_csv(text: &str) -> Result<Self> {
+        let table = Table::parse(text, &[ID, LOWER, UPPER, OTHERS].concat())?;
+        let columns = Columns::find(&table)?;
+        let mut problem = Self::new();
+        for row in &table.rows {
+            let id = row.cell(columns.id);
+            let buffer =
+                columns.buffer(&table, row).map_err(|error| error.at(format!("buffer {id:?}")))?;
+            problem.add(buffer).map_err(|error| error.at(format!("line {}", row.line)))?;
+        }
+        problem.sheet = Some(Sheet::new(&table));
+        Ok(problem)
+    }
+
+    /// Reads a file of MiniMalloc's CSV.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        files::load(path.as_ref(), Self::from_csv)
+    }
+
+    /// Writes MiniMalloc's CSV, with the plan's offsets if one is given. A problem that was read
+    /// from CSV and has not grown since keeps its columns.
+    pub fn to_csv(&self, plan: Option<&Plan>) -> Result<String> {
+        let buffers = self.buffers();
+        if let Some(plan) = plan {
+            plan.ensure_places(buffers.iter().map(|buffer| &*buffer.id))?;
+        }
+        let offset =
+            |index: usize| plan.map_or(buffers[index].offset, |plan| plan.placements[index].offset);
+        let sheet = self.sheet.as_ref().filter(|sheet| sheet.rows() == buffers.len());
+        let columns = if sheet.is_none() { used_columns(buffers) } else { Vec::new() };
+        let mut header = sheet.map_or_else(
+            || columns.iter().map(|column| column.0.into()).collect(),
+            |sheet| sheet.header.clone(),
+        );
+        let mut offset_column = sheet.and_then(|sheet| sheet.offset_column);
+        if offset_column.is_none()
+            && (plan.is_some() || buffers.iter().any(|buffer| buffer.offset.is_some()))
+        {
+            offset_column = Some(header.len());
+            header.push("offset".into());
+        }
+        let width = header.len();
+        let rows = buffers.iter().enumerate().map(|(index, buffer)| {
+            let mut cells = sheet.map_or_else(
+                || columns.iter().map(|column| column.1(buffer)).collect(),
+                |sheet| sheet.row(index),
+            );
+            cells.resize(width, String::new());
+            if let (Some(column), Some(offset)) = (offset_column, offset(index)) {
+                cells[column] = offset.to_string();
+            }
+            cells
+        });
+        Ok(to_csv([header].into_iter().chain(rows)))
+    }
+}
+
+/// The offset that a plan's table gives each of `ids`; 0 where there is no id.
+pub(super) fn read_offsets(text: &str, ids: &[Option<String>]) -> Result<Vec<u64>> {
+    let table = Table::parse(text, &[ID, &["offset"]].concat())?;
+    let (id_column, offset_column) = (one_of(&table, ID)?, one_of(&table, &["offset"])?);
+    let mut given = HashMap::new();
+    for row in &table.rows {
+        let id = row.cell(id_column);
+        let offset = table.read(row, Some(offset_column), bytes)?;
+        // Our own tables guard an id that looks like a formula, and other tools' do not.
+        ensure!(
+            given.insert(as_text(id), offset).is_none(),
+            "line {}: {id:?} has a second row",
+            row.line
+        );
+    }
+    let offset = |id: &Option<String>| match id {
+        Some(id) => (given.get(&*as_text(id)).copied().flatten())
+            .ok_or_else(|| Error::invalid(format!("{id:?} has no offset"))),
+        None => Ok(0),
+    };
+    ids.iter().map(offset).collect()
+}
+
+type Column = (&'static str, fn(&Buffer) -> String);
+
+fn used_columns(buffers: &[Buffer]) -> Vec<Column> {
+    let any = |has: fn(&Buffer) -> bool| buffers.iter().any(has);
+    let columns: [(bool, Column); 7] = [
+        (true, ("id", |buffer| buffer.id.clone())),
+        (true, ("lower", |buffer| buffer.lifetime.start.to_string())),
+        (true, ("upper", |buffer| buffer.lifetime.end.to_string())),
+        (true, ("size", |buffer| buffer.size.to_string())),
+        (any(|buffer| buffer.alignment > 1), ("alignment", |buffer| buffer.alignment.to_string())),
+        (
+            any(|buffer| buffer.hint.is_some()),
+            ("hint", |buffer| buffer.hint.map_or(-1, i128::from).to_string()),
+        ),
+        (any(|buffer| !buffer.gaps.is_empty()), ("gaps", gaps_cell)),
+    ];
+    columns.into_iter().filter_map(|(used, column)| used.then_some(column)).collect()
+}
+
+fn gaps_cell(buffer: &Buffer) -> String {
+    let word = |Gap { time: Range { start, end }, window }: &Gap| match window.is_empty() {
+        true => format!("{start}-{end}"),
+        false => format!("{start}-{end}@{}:{}", window.start, window.end),
+    };
+    buffer.gaps.iter().map(word).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,58 @@
+//! `plansmith memory`.
+
+use std::fs;
+
+use crate::common::plansmith;
+
+const BUFFERS: &str = "examples/memory/resnet50_train.csv";
+
+#[test]
+fn plans_draws_and_checks_both_kinds_of_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let [table, picture] =
+        ["plan.csv", "plan.svg"].map(|name| folder.path().join(name).display().to_string());
+    for input in [BUFFERS, "examples/memory/graph.json"] {
+        let run = plansmith(&[
+            "memory",
+            input,
+            "--output",
+            &table,
+            "--svg",
+            &picture,
+            "--json",
+            "--evaluations",
+            "1000000",
+        ]);
+        let plan = run.json();
+        assert_eq!((run.status, &plan["status"]), (0, &"optimal".into()));
+        assert_eq!(plan["arena_bytes"], plan["lower_bound_bytes"]);
+        assert!(fs::read_to_string(&picture).unwrap().contains("<rect"));
+        let check = plansmith(&["memory", input, "--check", &table, "--json"]);
+        assert_eq!((check.status, &check.json()["arena_bytes"]), (0, &plan["arena_bytes"]));
+        let check = plansmith(&["memory", input, "--check", &table, "--capacity", "1KiB"]);
+        assert!(check.status == 1 && check.stdout.contains("past the capacity"), "{check:?}");
+    }
+}
+
+#[test]
+fn a_plan_that_does_not_fit_names_the_peak_and_writes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let [input, output] =
+        ["in.csv", "out.csv"].map(|name| folder.path().join(name).display().to_string());
+    fs::write(&input, "id,lower,upper,size\nsmall,0,2,3\nlarge,1,3,9\nlate,3,4,1\n").unwrap();
+    let run = plansmith(&["memory", &input, "--capacity", "10", "--output", &output, "--json"]);
+    assert_eq!((run.status, &run.json()["status"]), (1, &"infeasible".into()));
+    assert_eq!(run.json()["arenas"][0]["peak"], serde_json::json!(["large", "small"]));
+    assert!(!fs::exists(&output).unwrap());
+    let report = plansmith(&["memory", &input, "--capacity", "10"]).stdout;
+    assert!(
+        report.contains("2 more than the capacity") && report.contains("\"large\""),
+        "{report}"
+    );
+}
+
+#[test]
+fn bad_input_names_the_file() {
+    let run = plansmith(&["memory", "Cargo.toml"]);
+    assert!(run.status == 2 && run.stderr.contains("Cargo.toml: no header"), "{run:?}");
+}
