@@ -57,6 +57,27 @@
 // It is proved that no valid answer exists.
 #define PLANSMITH_STATUS_INFEASIBLE 3
 
+// A forward that keeps its input and all that its backward needs.
+#define PLANSMITH_CHECKPOINT_FORWARD_ALL 0
+
+// A forward that keeps its input only.
+#define PLANSMITH_CHECKPOINT_FORWARD_INPUT 1
+
+// A forward that keeps nothing.
+#define PLANSMITH_CHECKPOINT_FORWARD_NONE 2
+
+// The loss and its gradient; its stage is L.
+#define PLANSMITH_CHECKPOINT_LOSS 3
+
+// A backward, which frees what its stage kept.
+#define PLANSMITH_CHECKPOINT_BACKWARD 4
+
+// A back-pointer: keep the first stage whole. One above 0 is the stage whose input is checkpointed.
+#define PLANSMITH_CHECKPOINT_KEEP -1
+
+// The back-pointer of a single stage, and of a cell whose cost is infinite.
+#define PLANSMITH_CHECKPOINT_NO_CHOICE 0
+
 // In the arena, from the kernel that writes it to the last that reads it.
 #define PLANSMITH_MEMORY_INTERMEDIATE 0
 
@@ -74,6 +95,23 @@
 
 // In place of a capacity, an offset or a hint: there is none.
 #define PLANSMITH_MEMORY_NONE 18446744073709551615ull
+
+// The times and sizes of L stages and of the loss after them. It never changes. The caller frees
+// it with plansmith_checkpoint_chain_free.
+typedef struct plansmith_checkpoint_chain plansmith_checkpoint_chain;
+
+// The fastest schedules found, by rising memory, from the smallest budget that works to one with
+// no recomputation. It never changes. The caller frees it with plansmith_checkpoint_curve_free.
+typedef struct plansmith_checkpoint_curve plansmith_checkpoint_curve;
+
+// The answer for one budget. It never changes and does not need its chain. The caller frees it
+// with plansmith_checkpoint_solution_free.
+typedef struct plansmith_checkpoint_solution plansmith_checkpoint_solution;
+
+// For each memory from 0 to slots and each first <= last from 0 to L (the loss), the least time of
+// those stages and its back-pointer. It never changes and does not need its chain. The caller
+// frees it with plansmith_checkpoint_table_free.
+typedef struct plansmith_checkpoint_table plansmith_checkpoint_table;
 
 // Why a call failed. The caller frees it with plansmith_error_free.
 typedef struct plansmith_error plansmith_error;
@@ -129,6 +167,88 @@ typedef struct plansmith_control {
   // Handed to the callback.
   void *user;
 } plansmith_control;
+
+// A chain's lists, laid out as in ColossalAI's Chain.
+typedef struct plansmith_checkpoint_lists {
+  // Set by plansmith_checkpoint_lists_init.
+  size_t size;
+  // L, without the loss.
+  size_t stages;
+  // L forward times.
+  const double *ftime;
+  // L + 1 backward times; the last is that of the loss.
+  const double *btime;
+  // L + 1 sizes: the input, then each stage's output.
+  const uint64_t *x;
+  // L + 1 sizes: an unused one, then all that each stage saves, with its output.
+  const uint64_t *xbar;
+  // L sizes: each forward's peak above its xbar.
+  const uint64_t *ftmp;
+  // L + 1 sizes: the peak of each backward, and of the loss, above the level at its start.
+  const uint64_t *btmp;
+  // L sizes: the peak above its output of each forward that saves nothing. NULL stands for ftmp.
+  const uint64_t *ftmp_nograd;
+} plansmith_checkpoint_lists;
+
+// How to solve; NULL stands for the defaults.
+typedef struct plansmith_checkpoint_options {
+  // Set by plansmith_checkpoint_options_init.
+  size_t size;
+  // Solve ColossalAI's rounded recurrence with this many slots; its schedule may exceed the
+  // budget. With 0, the default, the solver picks its resolution and never exceeds the budget.
+  size_t slots;
+} plansmith_checkpoint_options;
+
+// One step of a schedule.
+typedef struct plansmith_checkpoint_operation {
+  // PLANSMITH_CHECKPOINT_FORWARD_ALL, _FORWARD_INPUT, _FORWARD_NONE, _LOSS or _BACKWARD.
+  int32_t op;
+  // Counted from 0.
+  size_t stage;
+} plansmith_checkpoint_operation;
+
+// The replayed peak and the time of one schedule.
+typedef struct plansmith_checkpoint_point {
+  // It includes the chain's input and leaves out parameters.
+  uint64_t memory_bytes;
+  // The time of all operations.
+  double time_s;
+} plansmith_checkpoint_point;
+
+// How a search ended: a PLANSMITH_STATUS_ value. It is a result, not an error.
+typedef int32_t plansmith_status;
+
+// The figures of a solution.
+typedef struct plansmith_checkpoint_summary {
+  // The size that was passed.
+  size_t size;
+  // With slots, that of the rounded recurrence.
+  plansmith_status status;
+  // 1 if it is proved that no schedule within 99% of the budget is faster.
+  int32_t within_one_percent;
+  // NaN if infeasible.
+  double time_s;
+  // No schedule within the budget is faster. NaN with slots, or if infeasible.
+  double lower_bound_s;
+  // The replayed peak. With slots it may exceed the budget.
+  uint64_t peak_memory_bytes;
+  // If infeasible, what plansmith_checkpoint_smallest_budget gives; otherwise 0.
+  uint64_t smallest_budget_bytes;
+  // The length of the schedule.
+  size_t operations;
+  // How many checkpoint regions it has.
+  size_t regions;
+} plansmith_checkpoint_summary;
+
+// Stages that run as one checkpoint: only the input of the first is kept.
+typedef struct plansmith_checkpoint_region {
+  // The first stage.
+  size_t first;
+  // The last stage, included.
+  size_t last;
+  // How many regions lie round this one.
+  size_t depth;
+} plansmith_checkpoint_region;
 
 // A value that kernels write and read.
 typedef struct plansmith_memory_tensor {
@@ -190,9 +310,6 @@ typedef struct plansmith_memory_options {
   // PLANSMITH_MEMORY_NONE, the default, it looks for the smallest arena.
   uint64_t capacity;
 } plansmith_memory_options;
-
-// How a search ended: a PLANSMITH_STATUS_ value. It is a result, not an error.
-typedef int32_t plansmith_status;
 
 // A plan's figures.
 typedef struct plansmith_memory_summary {
@@ -269,6 +386,175 @@ int plansmith_cli_main(int argc, const char *const *argv);
 
 // Sets the defaults. Pass sizeof *control as the size.
 plansmith_code plansmith_control_init(struct plansmith_control *control, size_t size);
+
+// Sets the defaults. Pass sizeof *lists as the size.
+plansmith_code plansmith_checkpoint_lists_init(struct plansmith_checkpoint_lists *lists,
+                                               size_t size);
+
+// Makes a chain from a copy of the lists.
+plansmith_code plansmith_checkpoint_chain_new(const struct plansmith_checkpoint_lists *lists,
+                                              struct plansmith_checkpoint_chain **chain,
+                                              struct plansmith_error **error);
+
+// Reads a chain from the text of its file.
+plansmith_code plansmith_checkpoint_chain_parse(const char *json,
+                                                struct plansmith_checkpoint_chain **chain,
+                                                struct plansmith_error **error);
+
+// Reads a chain's file.
+plansmith_code plansmith_checkpoint_chain_load(const char *file,
+                                               struct plansmith_checkpoint_chain **chain,
+                                               struct plansmith_error **error);
+
+// Writes a chain's file.
+plansmith_code plansmith_checkpoint_chain_save(const struct plansmith_checkpoint_chain *chain,
+                                               const char *file,
+                                               struct plansmith_error **error);
+
+// The text of a chain's file, for plansmith_string_free.
+plansmith_code plansmith_checkpoint_chain_to_json(const struct plansmith_checkpoint_chain *chain,
+                                                  char **json,
+                                                  struct plansmith_error **error);
+
+// A new chain with every size divided by `unit` and rounded up.
+plansmith_code plansmith_checkpoint_chain_in_units(const struct plansmith_checkpoint_chain *chain,
+                                                   uint64_t unit,
+                                                   struct plansmith_checkpoint_chain **rounded,
+                                                   struct plansmith_error **error);
+
+// Frees a chain.
+void plansmith_checkpoint_chain_free(struct plansmith_checkpoint_chain *chain);
+
+// Sets the defaults. Pass sizeof *options as the size.
+plansmith_code plansmith_checkpoint_options_init(struct plansmith_checkpoint_options *options,
+                                                 size_t size);
+
+// The fastest schedule within a budget, which includes the chain's input and leaves out parameters.
+// Stopped early, it still gives one that fits. With slots the control is that of a table.
+plansmith_code plansmith_checkpoint_solve(const struct plansmith_checkpoint_chain *chain,
+                                          uint64_t budget_bytes,
+                                          const struct plansmith_checkpoint_options *options,
+                                          const struct plansmith_control *control,
+                                          struct plansmith_checkpoint_solution **solution,
+                                          struct plansmith_error **error);
+
+// From the text of a chain's file to what `plansmith checkpoint --json` prints, for
+// plansmith_string_free.
+plansmith_code plansmith_checkpoint_json(const char *chain,
+                                         uint64_t budget_bytes,
+                                         const struct plansmith_checkpoint_options *options,
+                                         const struct plansmith_control *control,
+                                         char **result,
+                                         struct plansmith_error **error);
+
+// The least budget that has a schedule; UINT64_MAX if the slots are too few for any budget.
+plansmith_code plansmith_checkpoint_smallest_budget(const struct plansmith_checkpoint_chain *chain,
+                                                    const struct plansmith_checkpoint_options *options,
+                                                    uint64_t *budget_bytes,
+                                                    struct plansmith_error **error);
+
+// Runs any operations on a chain, byte by byte. An error names the first that cannot run.
+plansmith_code plansmith_checkpoint_replay(const struct plansmith_checkpoint_chain *chain,
+                                           const struct plansmith_checkpoint_operation *operations,
+                                           size_t count,
+                                           struct plansmith_checkpoint_point *result,
+                                           struct plansmith_error **error);
+
+// Fills a summary. Pass sizeof *summary as the size.
+plansmith_code plansmith_checkpoint_solution_summary(const struct plansmith_checkpoint_solution *solution,
+                                                     struct plansmith_checkpoint_summary *summary,
+                                                     size_t size,
+                                                     struct plansmith_error **error);
+
+// One operation of the schedule.
+plansmith_code plansmith_checkpoint_solution_operation(const struct plansmith_checkpoint_solution *solution,
+                                                       size_t index,
+                                                       struct plansmith_checkpoint_operation *operation,
+                                                       struct plansmith_error **error);
+
+// One checkpoint region; they come in the order in which they begin to run.
+plansmith_code plansmith_checkpoint_solution_region(const struct plansmith_checkpoint_solution *solution,
+                                                    size_t index,
+                                                    struct plansmith_checkpoint_region *region,
+                                                    struct plansmith_error **error);
+
+// What `plansmith checkpoint --json` prints, for plansmith_string_free.
+plansmith_code plansmith_checkpoint_solution_to_json(const struct plansmith_checkpoint_solution *solution,
+                                                     char **json,
+                                                     struct plansmith_error **error);
+
+// Frees a solution.
+void plansmith_checkpoint_solution_free(struct plansmith_checkpoint_solution *solution);
+
+// The whole curve, from one set of tables. Stopped early, it is rougher.
+plansmith_code plansmith_checkpoint_curve_new(const struct plansmith_checkpoint_chain *chain,
+                                              const struct plansmith_control *control,
+                                              struct plansmith_checkpoint_curve **curve,
+                                              struct plansmith_error **error);
+
+// How many points a curve has; at least 1.
+plansmith_code plansmith_checkpoint_curve_count(const struct plansmith_checkpoint_curve *curve,
+                                                size_t *count,
+                                                struct plansmith_error **error);
+
+// One point.
+plansmith_code plansmith_checkpoint_curve_point(const struct plansmith_checkpoint_curve *curve,
+                                                size_t index,
+                                                struct plansmith_checkpoint_point *point,
+                                                struct plansmith_error **error);
+
+// A plot of the curve, for plansmith_string_free.
+plansmith_code plansmith_checkpoint_curve_to_svg(const struct plansmith_checkpoint_curve *curve,
+                                                 char **svg,
+                                                 struct plansmith_error **error);
+
+// Frees a curve.
+void plansmith_checkpoint_curve_free(struct plansmith_checkpoint_curve *curve);
+
+// Fills the tables of a chain whose sizes are in slots, as ColossalAI's Python solver does. The
+// control's limits do not apply; cancelling gives PLANSMITH_ERROR_CANCELLED.
+plansmith_code plansmith_checkpoint_table_new(const struct plansmith_checkpoint_chain *chain,
+                                              size_t slots,
+                                              const struct plansmith_control *control,
+                                              struct plansmith_checkpoint_table **table,
+                                              struct plansmith_error **error);
+
+// L: the stages, without the loss.
+plansmith_code plansmith_checkpoint_table_stages(const struct plansmith_checkpoint_table *table,
+                                                 size_t *stages,
+                                                 struct plansmith_error **error);
+
+// One cost; INFINITY where the stages do not fit.
+plansmith_code plansmith_checkpoint_table_cost(const struct plansmith_checkpoint_table *table,
+                                               size_t memory,
+                                               size_t first,
+                                               size_t last,
+                                               double *cost,
+                                               struct plansmith_error **error);
+
+// One back-pointer: PLANSMITH_CHECKPOINT_KEEP, PLANSMITH_CHECKPOINT_NO_CHOICE or a stage.
+plansmith_code plansmith_checkpoint_table_choice(const struct plansmith_checkpoint_table *table,
+                                                 size_t memory,
+                                                 size_t first,
+                                                 size_t last,
+                                                 int32_t *choice,
+                                                 struct plansmith_error **error);
+
+// Writes all costs, indexed by memory, first and last in that order, with INFINITY where
+// last < first. `count` must be (slots + 1) * (L + 1) * (L + 1).
+plansmith_code plansmith_checkpoint_table_costs(const struct plansmith_checkpoint_table *table,
+                                                double *costs,
+                                                size_t count,
+                                                struct plansmith_error **error);
+
+// Writes all back-pointers, laid out as the costs.
+plansmith_code plansmith_checkpoint_table_choices(const struct plansmith_checkpoint_table *table,
+                                                  int32_t *choices,
+                                                  size_t count,
+                                                  struct plansmith_error **error);
+
+// Frees a table.
+void plansmith_checkpoint_table_free(struct plansmith_checkpoint_table *table);
 
 // Sets the defaults. Pass sizeof *tensor as the size.
 plansmith_code plansmith_memory_tensor_init(struct plansmith_memory_tensor *tensor, size_t size);

@@ -1,1 +1,5 @@
-//! The C face of `checkpoint`.
+//! The checkpoint planner.
+
+mod chain;
+mod solve;
+mod table;

@@ -1,0 +1,102 @@
+//! Time against memory.
+
+use serde::Serialize;
+
+use super::needs::{Accounting, Needs};
+use super::search::{Rough, Search};
+use super::walk::{Guide, ROUNDING, Reading, keep_all};
+use super::{Chain, Schedule};
+use crate::plot::{Chart, Marks};
+use crate::watch::Watch;
+use crate::{Control, Result};
+
+/// The tables get about this many costs, 256 MB of them.
+const COSTS: usize = 32_000_000;
+const SAMPLES: usize = 256;
+
+/// The replayed peak and the time of one schedule.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Point {
+    /// A budget in which the schedule fits exactly.
+    pub memory_bytes: u64,
+    /// Its time.
+    pub time_s: f64,
+}
+
+/// The fastest schedules found, from the smallest budget that works to one with no recomputation.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Curve {
+    points: Vec<Point>,
+}
+
+/// The whole curve, from one set of tables. Stopped early by `control`, it is rougher.
+pub fn curve(chain: &Chain, control: &Control) -> Result<Curve> {
+    let watch = &Watch::start(control)?;
+    let stages = chain.stages();
+    let plain = Schedule::replay(chain, keep_all(stages))?;
+    let needs = &Needs::new(chain, Accounting::Exact)?;
+    let free = (plain.peak_memory_bytes() - chain.x()[0]) as i64;
+    let search =
+        Search { needs, least: &needs.least()?, watch, free, progress: Default::default() };
+    let slots = (2 * COSTS / stages.pow(2)).clamp(250, 16_000);
+    let mut points = match search.bounds(search.affordable(slots))? {
+        Some(mut bounds) => {
+            search.refine(&mut bounds, 32 * stages)?;
+            sample(&search, &bounds, free / slots as i64)?
+        }
+        None => sample(&search, &Rough::new(chain), 0)?,
+    };
+    points.push(Point::of(&plain));
+    points.sort_by(|a, b| a.memory_bytes.cmp(&b.memory_bytes).then(a.time_s.total_cmp(&b.time_s)));
+    points.dedup_by(|later, kept| later.time_s >= kept.time_s * (1.0 - ROUNDING));
+    Ok(Curve { points })
+}
+
+fn sample(search: &Search, guide: &impl Guide, unit: i64) -> Result<Vec<Point>> {
+    let least = search.least[(0, search.needs.chain.stages())];
+    let mut points = Vec::new();
+    for index in 0..SAMPLES {
+        let stopped = !search.watch.proceed(search.progress.get());
+        if stopped && index % (SAMPLES / 8) != 0 {
+            continue;
+        }
+        // Denser where memory is scarce, since the time changes fastest there.
+        let share = (index as f64 / SAMPLES as f64).powf(1.5);
+        let free = least + ((search.free - least) as f64 * share) as i64;
+        for spare in [0, 2 * unit] {
+            points.push(Point::of(&search.walk(guide, free, Reading::Spare(spare))?));
+        }
+    }
+    Ok(points)
+}
+
+impl Point {
+    fn of(schedule: &Schedule) -> Self {
+        Self { memory_bytes: schedule.peak_memory_bytes(), time_s: schedule.time_s() }
+    }
+}
+
+impl Curve {
+    /// By rising memory and falling time. The first is at the smallest budget.
+    pub fn points(&self) -> &[Point] {
+        &self.points
+    }
+
+    /// A plot of the curve.
+    pub fn to_svg(&self) -> String {
+        self.plot(None)
+    }
+
+    /// The plot, with one schedule marked on it.
+    pub(crate) fn plot(&self, chosen: Option<&Schedule>) -> String {
+        let place = |point: &Point| (point.memory_bytes as f64 / f64::from(1 << 20), point.time_s);
+        let mut chart =
+            Chart::new("Time against memory", "peak memory (MiB)", "time of a step (s)");
+        chart.add("fastest found", Marks::Steps(self.points.iter().map(place).collect()));
+        if let Some(schedule) = chosen {
+            chart.add("this schedule", Marks::Points(vec![place(&Point::of(schedule))]));
+        }
+        chart.to_svg()
+    }
+}

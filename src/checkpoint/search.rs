@@ -1,0 +1,238 @@
+//! The search in bytes, on grids that get finer until the answer is proved good.
+//!
+//! The tabulated costs are lower bounds (see `grid`). So a schedule that really fits the budget and
+//! is no slower than the cost at 99% of the budget is no slower than the optimum there; and one
+//! that is no slower than the cost at the budget itself is optimal.
+
+use std::cell::Cell;
+
+use fearless_simd::Level;
+
+use super::grid::Grid;
+use super::needs::{Needs, Spans};
+use super::spine::Spine;
+use super::triangle::{self, Triangle};
+use super::walk::{Guide, ROUNDING, Reading, walk};
+use super::{Chain, Schedule};
+use crate::watch::Watch;
+use crate::{Progress, Result};
+
+const FIRST_SLOTS: usize = 250;
+const MAX_SLOTS: usize = 1 << 18;
+const MAX_TRIANGLE_BYTES: u64 = 3 << 30;
+const MAX_SPINE_BYTES: usize = 1 << 30;
+/// A round of at most this many candidate slots, about a millisecond's worth, is spent on the
+/// chance of a proof even when the answer is already good.
+const CHEAP_ROUND: usize = 4_000_000;
+/// The most starting points that are tried between the budget and 99% of it.
+const FOLLOWED: i64 = 8;
+
+/// Lower bounds on the costs of all spans.
+pub(super) struct Bounds {
+    loss: usize,
+    triangle: Triangle,
+    spine: Option<Spine>,
+}
+
+impl Bounds {
+    fn row(&self, first: usize, last: usize) -> (&Grid, &[f64]) {
+        match &self.spine {
+            Some(spine) if last == self.loss => (&spine.grid, spine.costs(first)),
+            _ => (&self.triangle.grid, self.triangle.costs(first, last)),
+        }
+    }
+
+    fn unit(&self) -> i64 {
+        self.row(0, self.loss).0.unit
+    }
+}
+
+impl Guide for Bounds {
+    fn cost(&self, first: usize, last: usize, bytes: i64) -> f64 {
+        let (grid, costs) = self.row(first, last);
+        costs[grid.slot(first, bytes).min(grid.top)]
+    }
+
+    fn round(&self, first: usize, last: usize, bytes: i64) -> i64 {
+        let grid = self.row(first, last).0;
+        grid.bytes(first, grid.slot(first, bytes).min(grid.top))
+    }
+}
+
+/// For when time is up before any table: what does not fit is taken to be recomputed once.
+pub(super) struct Rough {
+    /// Before each stage: the forward time, the saved bytes and the time of one pass of all earlier.
+    before: Vec<(f64, f64, f64)>,
+}
+
+impl Rough {
+    pub(super) fn new(chain: &Chain) -> Self {
+        let mut before = vec![(0.0, 0.0, 0.0)];
+        for stage in 0..=chain.stages() {
+            let (forward, saved, once) = before[stage];
+            before.push((
+                forward + chain.ftime().get(stage).unwrap_or(&0.0),
+                saved + chain.xbar().get(stage + 1).map_or(0.0, |&bytes| bytes as f64),
+                once + chain.once(stage),
+            ));
+        }
+        Self { before }
+    }
+}
+
+impl Guide for Rough {
+    fn cost(&self, first: usize, last: usize, bytes: i64) -> f64 {
+        let (start, end) = (self.before[first], self.before[last + 1]);
+        let missing = (1.0 - bytes as f64 / (end.1 - start.1 + 1.0)).clamp(0.0, 1.0);
+        end.2 - start.2 + (end.0 - start.0) * missing
+    }
+}
+
+pub(super) struct Search<'a> {
+    pub(super) needs: &'a Needs<'a>,
+    pub(super) least: &'a Spans<i64>,
+    pub(super) watch: &'a Watch<'a>,
+    /// The budget less the chain's input.
+    pub(super) free: i64,
+    pub(super) progress: Cell<Progress>,
+}
+
+pub(super) struct Found {
+    pub(super) schedule: Schedule,
+    /// No schedule within the budget is faster.
+    pub(super) bound: f64,
+    /// No schedule within 99% of the budget is faster.
+    bound_at_99: f64,
+}
+
+impl Found {
+    pub(super) fn is_optimal(&self) -> bool {
+        self.schedule.time_s() <= self.bound * (1.0 + ROUNDING)
+    }
+
+    pub(super) fn is_within_one_percent(&self) -> bool {
+        self.is_optimal() || self.schedule.time_s() <= self.bound_at_99 * (1.0 + ROUNDING)
+    }
+}
+
+impl Search<'_> {
+    pub(super) fn run(&self) -> Result<Found> {
+        let chain = self.needs.chain;
+        let stages = chain.stages();
+        let once = (0..=stages).map(|stage| chain.once(stage)).sum();
+        let schedule = self.walk(&Rough::new(chain), self.free, Reading::Spare(0))?;
+        let mut found = Found { schedule, bound: once, bound_at_99: once };
+        if self.free_at_99() < self.least[(0, stages)] {
+            found.bound_at_99 = f64::INFINITY;
+        }
+        let mut slots = self.affordable(FIRST_SLOTS);
+        let mut spine_slots = 16 * stages;
+        while let Some(mut bounds) = self.bounds(slots)? {
+            self.improve(&bounds, &mut found)?;
+            for _ in 0..2 {
+                if found.is_optimal() || !self.refine(&mut bounds, spine_slots)? {
+                    break;
+                }
+                self.improve(&bounds, &mut found)?;
+                if found.is_within_one_percent() {
+                    break;
+                }
+                spine_slots = (spine_slots * 4).min(256 * stages);
+            }
+            let growth = if stages < 64 { 4 } else { 2 };
+            let finer = self.affordable(slots * growth);
+            let cheap = stages.pow(2) * (stages + 30) / 6 * finer <= CHEAP_ROUND;
+            if found.is_optimal() || finer <= slots || found.is_within_one_percent() && !cheap {
+                break;
+            }
+            slots = finer;
+        }
+        Ok(found)
+    }
+
+    fn free_at_99(&self) -> i64 {
+        // Rounded up, so that it is not less than 99% however that is rounded.
+        self.free - (self.free + self.needs.input(0)) / 100
+    }
+
+    /// At most `slots`, and within the memory limit.
+    pub(super) fn affordable(&self, slots: usize) -> usize {
+        let stages = self.needs.chain.stages();
+        let mut slots = slots.min(MAX_SLOTS);
+        while triangle::size(stages, slots + 1, false) > MAX_TRIANGLE_BYTES {
+            slots /= 2;
+        }
+        slots
+    }
+
+    /// Runs `work` with a function that reports its rows and says whether it may go on.
+    fn counting<T>(&self, work: impl FnOnce(&dyn Fn(u64) -> bool) -> T) -> T {
+        let before = self.progress.get();
+        work(&|rows| {
+            self.progress.set(Progress { evaluations: before.evaluations + rows, ..before });
+            self.watch.proceed(self.progress.get())
+        })
+    }
+
+    /// `None` if the search must stop.
+    pub(super) fn bounds(&self, slots: usize) -> Result<Option<Bounds>> {
+        let unit = (self.free as u64).div_ceil(slots as u64).max(1);
+        // Six significant bits, so that a spine's grid can subdivide it.
+        let unit = unit.next_multiple_of(1 << unit.ilog2().saturating_sub(5));
+        let grid = Grid::through(self.needs.chain, self.free, unit as i64);
+        let triangle = self.counting(|proceed| {
+            Triangle::fill::<false>(Level::new(), self.needs, grid, self.watch.threads, proceed)
+        })?;
+        Ok(triangle.map(|triangle| Bounds {
+            loss: self.needs.chain.stages(),
+            triangle,
+            spine: None,
+        }))
+    }
+
+    /// Gives `bounds` a spine of about `slots`, if that is finer than what it has.
+    pub(super) fn refine(&self, bounds: &mut Bounds, slots: usize) -> Result<bool> {
+        let coarse = &bounds.triangle.grid;
+        let most = MAX_SPINE_BYTES / size_of::<f64>() / (bounds.loss + 1) / coarse.top;
+        let ratio = (slots / coarse.top).max(8).next_power_of_two().min(most.max(1));
+        let unit = coarse.unit >> ratio.ilog2().min(coarse.unit.trailing_zeros());
+        if unit >= bounds.unit() {
+            return Ok(false);
+        }
+        bounds.spine = None;
+        let grid = Grid::through(self.needs.chain, self.free, unit);
+        bounds.spine =
+            self.counting(|proceed| Spine::fill(self.needs, &bounds.triangle, grid, proceed))?;
+        Ok(bounds.spine.is_some())
+    }
+
+    pub(super) fn walk(&self, guide: &impl Guide, free: i64, reading: Reading) -> Result<Schedule> {
+        Schedule::replay(self.needs.chain, walk(self.needs, self.least, guide, free, reading))
+    }
+
+    /// Raises the bounds of `found`, and looks for a faster schedule.
+    fn improve(&self, bounds: &Bounds, found: &mut Found) -> Result<()> {
+        let (free, lowest) = (self.free, self.free_at_99());
+        found.bound = found.bound.max(bounds.cost(0, bounds.loss, free));
+        found.bound_at_99 = found.bound_at_99.max(bounds.cost(0, bounds.loss, lowest));
+        let slack = free - lowest;
+        let mut starts: Vec<_> = (0..=FOLLOWED)
+            .map(|step| bounds.round(0, bounds.loss, free - slack * step / FOLLOWED))
+            .collect();
+        starts.dedup();
+        let spares = [0, 1, 4, 16].map(|units| Reading::Spare(units * bounds.unit()));
+        for reading in starts.into_iter().map(Reading::Follow).chain(spares) {
+            let hopeless = |seen| bounds.cost(0, bounds.loss, seen) >= found.schedule.time_s();
+            if found.is_optimal() || matches!(reading, Reading::Follow(seen) if hopeless(seen)) {
+                continue;
+            }
+            let schedule = self.walk(bounds, free, reading)?;
+            if schedule.time_s() < found.schedule.time_s() {
+                found.schedule = schedule;
+            }
+        }
+        let (best, bound) = (Some(found.schedule.time_s()), Some(found.bound));
+        self.progress.set(Progress { best, bound, ..self.progress.get() });
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! From a byte budget to a schedule.
+
+use serde_json::{Value, json};
+
+use super::needs::{Accounting, Needs};
+use super::search::Search;
+use super::table::check_slots;
+use super::walk::keep_all;
+use super::{Chain, Schedule, Table};
+use crate::error::ensure;
+use crate::watch::Watch;
+use crate::{Control, Result, Status};
+
+/// How to solve.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// Solve ColossalAI's rounded recurrence with this many slots. Its schedule may exceed the
+    /// budget. By default the solver picks its own resolution, and never exceeds the budget.
+    pub slots: Option<usize>,
+}
+
+impl Options {
+    /// Sets the slots.
+    pub fn with_slots(self, slots: usize) -> Self {
+        Self { slots: Some(slots) }
+    }
+
+    fn checked_slots(&self) -> Result<Option<u64>> {
+        ensure!(self.slots != Some(0), "slots must be 1 or more");
+        check_slots(self.slots.unwrap_or(1))?;
+        Ok(self.slots.map(|slots| slots as u64))
+    }
+}
+
+/// The answer for one budget.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Solution {
+    /// With slots, that of the rounded recurrence. Otherwise `Optimal` is among the schedules that
+    /// keep each checkpoint until its backward.
+    pub status: Status,
+    /// The budget that was asked for.
+    pub budget_bytes: u64,
+    /// `None` if infeasible.
+    pub schedule: Option<Schedule>,
+    /// No schedule within the budget is faster. `None` with slots, or if infeasible.
+    pub lower_bound_s: Option<f64>,
+    /// Whether it is proved that no schedule within 99% of the budget is faster. Never with slots.
+    pub within_one_percent: bool,
+    /// If infeasible, what [`smallest_budget`] gives.
+    pub smallest_budget_bytes: Option<u64>,
+}
+
+/// The fastest schedule of `chain` within `budget_bytes`, which includes `x[0]` and leaves out
+/// parameters. Stopped early by `control`, it still gives a schedule that fits. With slots, see
+/// [`Table::new`] for `control`.
+pub fn solve(
+    chain: &Chain,
+    budget_bytes: u64,
+    options: &Options,
+    control: &Control,
+) -> Result<Solution> {
+    let infeasible = Solution {
+        status: Status::Infeasible,
+        budget_bytes,
+        schedule: None,
+        lower_bound_s: None,
+        within_one_percent: false,
+        smallest_budget_bytes: None,
+    };
+    match options.checked_slots()? {
+        Some(slots) => solve_rounded(chain, slots, control, infeasible),
+        None => solve_in_bytes(chain, control, infeasible),
+    }
+}
+
+fn solve_rounded(
+    chain: &Chain,
+    slots: u64,
+    control: &Control,
+    blank: Solution,
+) -> Result<Solution> {
+    // A slot is never less than a byte.
+    let in_slots = chain.in_units((blank.budget_bytes / slots).max(1))?;
+    let covered = slots.min(blank.budget_bytes);
+    let table = Table::new(&in_slots, covered as usize, control)?;
+    let costs = table.costs(0, chain.stages())?;
+    let free = covered.checked_sub(in_slots.x()[0]).map(|free| free as usize);
+    let Some(free) = free.filter(|&free| costs[free].is_finite()) else {
+        return Ok(Solution { smallest_budget_bytes: smallest_rounded(chain, slots)?, ..blank });
+    };
+    let mut schedule = Schedule::replay(chain, table.backtrack(&in_slots, free))?;
+    // The same sum, in the original's order.
+    schedule.time_s = costs[free];
+    Ok(Solution { status: Status::Optimal, schedule: Some(schedule), ..blank })
+}
+
+fn solve_in_bytes(chain: &Chain, control: &Control, blank: Solution) -> Result<Solution> {
+    let watch = &Watch::start(control)?;
+    let optimal = |schedule: Schedule| Solution {
+        status: Status::Optimal,
+        lower_bound_s: Some(schedule.time_s()),
+        schedule: Some(schedule),
+        within_one_percent: true,
+        ..blank.clone()
+    };
+    let plain = Schedule::replay(chain, keep_all(chain.stages()))?;
+    if plain.peak_memory_bytes() <= blank.budget_bytes {
+        return Ok(optimal(plain));
+    }
+    let needs = &Needs::new(chain, Accounting::Exact)?;
+    let least = &needs.least()?;
+    let smallest = least[(0, chain.stages())] as u64 + chain.x()[0];
+    if blank.budget_bytes < smallest {
+        return Ok(Solution { smallest_budget_bytes: Some(smallest), ..blank });
+    }
+    let free = (blank.budget_bytes - chain.x()[0]) as i64;
+    let found = Search { needs, least, watch, free, progress: Default::default() }.run()?;
+    if found.is_optimal() {
+        return Ok(optimal(found.schedule));
+    }
+    Ok(Solution {
+        status: Status::Feasible,
+        lower_bound_s: Some(found.bound),
+        within_one_percent: found.is_within_one_percent(),
+        schedule: Some(found.schedule),
+        ..blank
+    })
+}
+
+/// The least budget for which [`solve`] has a schedule. `None` only if the slots are too few for
+/// any budget.
+pub fn smallest_budget(chain: &Chain, options: &Options) -> Result<Option<u64>> {
+    match options.checked_slots()? {
+        Some(slots) => smallest_rounded(chain, slots),
+        None => least_memory(chain, Accounting::Exact).map(Some),
+    }
+}
+
+fn least_memory(chain: &Chain, accounting: Accounting) -> Result<u64> {
+    Ok(Needs::new(chain, accounting)?.least()?[(0, chain.stages())] as u64 + chain.x()[0])
+}
+
+/// Rounded sizes only shrink as the unit grows, so the least unit that fits is found by bisection.
+fn smallest_rounded(chain: &Chain, slots: u64) -> Result<Option<u64>> {
+    let unrounded = least_memory(chain, Accounting::Rotor)?;
+    if unrounded <= slots {
+        return Ok(Some(unrounded));
+    }
+    let fits = |unit| -> Result<bool> {
+        Ok(least_memory(&chain.in_units(unit)?, Accounting::Rotor)? <= slots)
+    };
+    let largest = u64::MAX / slots;
+    if !fits(largest)? {
+        return Ok(None);
+    }
+    let mut too_small = unrounded.div_ceil(slots) - 1;
+    let mut step = too_small / 64 + 1;
+    let mut enough = too_small + step;
+    while !fits(enough)? {
+        step = step.saturating_mul(2);
+        (too_small, enough) = (enough, enough.saturating_add(step).min(largest));
+    }
+    while enough - too_small > 1 {
+        let unit = too_small.midpoint(enough);
+        *if fits(unit)? { &mut enough } else { &mut too_small } = unit;
+    }
+    Ok(Some(enough * slots))
+}
+
+impl Solution {
+    /// Set when the replayed peak exceeds the budget, as it can with slots.
+    pub fn warning(&self) -> Option<String> {
+        let (peak, budget) = (self.schedule.as_ref()?.peak_memory_bytes(), self.budget_bytes);
+        (peak > budget).then(|| {
+            format!(
+                "the schedule's replayed peak of {peak} bytes exceeds the budget of {budget}, since \
+                 the rounded recurrence leaves some memory uncounted; solve without slots to fit"
+            )
+        })
+    }
+
+    /// What `plansmith checkpoint --json` prints.
+    pub fn to_json(&self) -> String {
+        self.to_value().to_string()
+    }
+
+    pub(crate) fn to_value(&self) -> Value {
+        let schedule = self.schedule.as_ref();
+        json!({
+            "status": self.status,
+            "budget_bytes": self.budget_bytes,
+            "time_s": schedule.map(Schedule::time_s),
+            "peak_memory_bytes": schedule.map(Schedule::peak_memory_bytes),
+            "lower_bound_s": self.lower_bound_s,
+            "within_one_percent": self.within_one_percent,
+            "smallest_budget_bytes": self.smallest_budget_bytes,
+            "warning": self.warning(),
+            "regions": schedule.map_or(Vec::new(), Schedule::regions),
+            "schedule": schedule.map_or(&[][..], Schedule::operations),
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! From choices to operations.
+
+use super::needs::{Needs, Spans};
+use super::{Op, Operation};
+
+/// Times that differ by less than this share are equal but for the order of their sums.
+pub(super) const ROUNDING: f64 = 1e-11;
+
+/// What a span does first, and the memory that its parts then have.
+pub(super) enum Step<Memory> {
+    Keep { rest: Memory },
+    Split { next: usize, tail: Memory, head: Memory },
+}
+
+/// The operations of a whole chain, where `decide` settles each span of more than one stage.
+pub(super) fn unfold<Memory>(
+    stages: usize,
+    memory: Memory,
+    mut decide: impl FnMut(usize, usize, Memory) -> Step<Memory>,
+) -> Vec<Operation> {
+    enum Task<Memory> {
+        Span(usize, usize, Memory),
+        Backward(usize),
+    }
+    let mut operations = Vec::new();
+    let mut emit = |op, stage| operations.push(Operation { op, stage });
+    let mut tasks = vec![Task::Span(0, stages, memory)];
+    while let Some(task) = tasks.pop() {
+        match task {
+            Task::Backward(stage) => emit(Op::Backward, stage),
+            Task::Span(first, _, _) if first == stages => emit(Op::Loss, first),
+            Task::Span(first, last, _) if first == last => {
+                emit(Op::ForwardAll, first);
+                emit(Op::Backward, first);
+            }
+            Task::Span(first, last, memory) => match decide(first, last, memory) {
+                Step::Keep { rest } => {
+                    emit(Op::ForwardAll, first);
+                    tasks.extend([Task::Backward(first), Task::Span(first + 1, last, rest)]);
+                }
+                Step::Split { next, tail, head } => {
+                    emit(Op::ForwardInput, first);
+                    (first + 1..next).for_each(|stage| emit(Op::ForwardNone, stage));
+                    tasks.extend([Task::Span(first, next - 1, head), Task::Span(next, last, tail)]);
+                }
+            },
+        }
+    }
+    operations
+}
+
+pub(super) fn keep_all(stages: usize) -> Vec<Operation> {
+    unfold(stages, (), |_, _, ()| Step::Keep { rest: () })
+}
+
+/// Approximate costs of spans.
+pub(super) trait Guide {
+    /// Finite wherever the span fits in `bytes`.
+    fn cost(&self, first: usize, last: usize, bytes: i64) -> f64;
+
+    /// The memory that the cost at `bytes` was worked out for.
+    fn round(&self, _first: usize, _last: usize, bytes: i64) -> i64 {
+        bytes
+    }
+}
+
+/// How a walk consults its guide.
+#[derive(Clone, Copy)]
+pub(super) enum Reading {
+    /// Start at this much memory and round as the guide did: while the guide's own choices fit,
+    /// the schedule is no slower than the guide's cost there.
+    Follow(i64),
+    /// At each step, look at the memory that is really free, less this much.
+    Spare(i64),
+}
+
+/// A schedule that fits in `free`, which is at least the least memory of the chain. Only choices
+/// that fit byte for byte are considered, so the guide decides the time but never the peak.
+pub(super) fn walk(
+    needs: &Needs,
+    least: &Spans<i64>,
+    guide: &impl Guide,
+    free: i64,
+    reading: Reading,
+) -> Vec<Operation> {
+    // The stage to split at, or `first` to keep it.
+    let choose = |first: usize, last: usize, free: i64, seen: i64| {
+        let mut best = (None, f64::INFINITY);
+        let saved = needs.saved(first);
+        if needs.keep(first, last).max(saved + least[(first + 1, last)]) <= free {
+            let cost = needs.chain.once(first) + guide.cost(first + 1, last, seen - saved);
+            best = (cost.is_finite().then_some(first), cost);
+        }
+        for next in (first + 1..=last).take_while(|&next| needs.split(first, next, last) <= free) {
+            let input = needs.input(next);
+            if least[(first, next - 1)].max(input + least[(next, last)]) <= free {
+                let cost = needs.sweep_time[(first, next)]
+                    + guide.cost(next, last, seen - input)
+                    + guide.cost(first, next - 1, seen);
+                if cost < best.1 * (1.0 - f64::EPSILON * 16.0) {
+                    best = (Some(next), cost);
+                }
+            }
+        }
+        best.0.map(|next| (next, seen))
+    };
+    let start = if let Reading::Follow(seen) = reading { seen } else { free };
+    unfold(needs.chain.stages(), (free, start), |first, last, (free, seen)| {
+        let seen = match reading {
+            Reading::Follow(_) => guide.round(first, last, seen),
+            Reading::Spare(spare) => free - spare,
+        };
+        let (next, seen) = choose(first, last, free, seen)
+            .or_else(|| choose(first, last, free, free))
+            .expect("a span that fits has a choice that fits");
+        let less = |held| (free - held, seen - held);
+        if next == first {
+            Step::Keep { rest: less(needs.saved(first)) }
+        } else {
+            Step::Split { next, tail: less(needs.input(next)), head: (free, seen) }
+        }
+    })
+}

@@ -1,0 +1,47 @@
+//! `plansmith checkpoint`.
+
+use crate::common::plansmith;
+
+const CHAIN: &str = "examples/checkpoint/resnet50.json";
+
+#[test]
+fn it_prints_the_originals_time_with_slots() {
+    let run =
+        plansmith(&["checkpoint", CHAIN, "--budget", "281092672", "--slots", "500", "--json"]);
+    let answer = run.json();
+    assert_eq!((run.status, &answer["status"]), (0, &"optimal".into()));
+    assert_eq!(answer["time_s"], 3.4614129);
+    assert_eq!(answer["schedule"][0], serde_json::json!({"op": "forward_input", "stage": 0}));
+}
+
+#[test]
+fn the_smallest_budget_of_an_infeasible_answer_solves() {
+    for slots in [&[][..], &["--slots", "500"]] {
+        let run = |budget| {
+            plansmith(&[&["checkpoint", CHAIN, "--json", "--budget", budget], slots].concat())
+        };
+        let refused = run("1MiB");
+        assert_eq!((refused.status, &refused.json()["status"]), (1, &"infeasible".into()));
+        let smallest = refused.json()["smallest_budget_bytes"].to_string();
+        assert_eq!(run(&smallest).status, 0);
+    }
+}
+
+#[test]
+fn it_reports_for_people_and_plots() {
+    let folder = tempfile::tempdir().unwrap();
+    let plot = folder.path().join("curve.svg");
+    let run = plansmith(&["checkpoint", CHAIN, "--budget=300MB", "--plot", plot.to_str().unwrap()]);
+    assert!(run.status == 0 && run.stdout.contains("depth"), "{run:?}");
+    assert!(std::fs::read_to_string(plot).unwrap().contains("Time against memory"));
+    let curve = plansmith(&["checkpoint", CHAIN, "--curve", "--json"]).json();
+    assert_eq!(curve["curve"][0]["memory_bytes"], curve["smallest_budget_bytes"]);
+}
+
+#[test]
+fn bad_input_is_status_2() {
+    let run = plansmith(&["checkpoint", CHAIN, "--budget", "1GB", "--slots", "1000001"]);
+    assert!(run.status == 2 && run.stderr.contains("slots"), "{run:?}");
+    let run = plansmith(&["checkpoint", "Cargo.toml", "--budget", "1GB"]);
+    assert!(run.status == 2 && run.stderr.contains("Cargo.toml"), "{run:?}");
+}
