@@ -96,6 +96,15 @@
 // In place of a capacity, an offset or a hint: there is none.
 #define PLANSMITH_MEMORY_NONE 18446744073709551615ull
 
+// A call that samples responses.
+#define PLANSMITH_PLACEMENT_GENERATE 0
+
+// A call that makes one forward pass.
+#define PLANSMITH_PLACEMENT_INFERENCE 1
+
+// A call that updates the weights.
+#define PLANSMITH_PLACEMENT_TRAIN 2
+
 // The times and sizes of L stages and of the loss after them. It never changes. The caller frees
 // it with plansmith_checkpoint_chain_free.
 typedef struct plansmith_checkpoint_chain plansmith_checkpoint_chain;
@@ -126,6 +135,22 @@ typedef struct plansmith_memory_plan plansmith_memory_plan;
 
 // Buffers that share one arena. The caller frees it with plansmith_memory_problem_free.
 typedef struct plansmith_memory_problem plansmith_memory_problem;
+
+// Collects the parts of a placement problem, for one thread at a time. A call is added before
+// anything that names it; the rest is checked by plansmith_placement_builder_build.
+typedef struct plansmith_placement_builder plansmith_placement_builder;
+
+// A placement for each call, by name. It belongs to no problem.
+typedef struct plansmith_placement_plan plansmith_placement_plan;
+
+// A cluster, a graph of calls, and the ways to run each call. It never changes.
+typedef struct plansmith_placement_problem plansmith_placement_problem;
+
+// What a plan does: its timeline and the memory of each GPU. It outlives its problem.
+typedef struct plansmith_placement_score plansmith_placement_score;
+
+// The result of a placement search. It outlives its problem. Plans go by rank; 0 is the best.
+typedef struct plansmith_placement_solution plansmith_placement_solution;
 
 // What a fallible function returns: PLANSMITH_OK or a PLANSMITH_ERROR_ value.
 typedef int32_t plansmith_code;
@@ -360,6 +385,80 @@ typedef struct plansmith_memory_buffer {
   // How many.
   size_t gap_count;
 } plansmith_memory_buffer;
+
+// One way to run a call, on any mesh of dp * tp * pp GPUs.
+typedef struct plansmith_placement_layout {
+  // Set by plansmith_placement_layout_init.
+  size_t size;
+  // Data-parallel degree; 1 by default.
+  uint32_t dp;
+  // Tensor-parallel degree; 1 by default.
+  uint32_t tp;
+  // Pipeline-parallel degree; 1 by default.
+  uint32_t pp;
+  // How long the call takes.
+  uint64_t time_us;
+  // The peak on each GPU while the call runs, its static memory included.
+  uint64_t memory_bytes;
+  // What each GPU holds for the call at all times.
+  uint64_t static_memory_bytes;
+  // Unless NULL, the indices of the only meshes on which it may run.
+  const size_t *meshes;
+  // How many those are.
+  size_t mesh_count;
+} plansmith_placement_layout;
+
+// One call's place in a plan.
+typedef struct plansmith_placement_entry {
+  // The lowest of its GPUs.
+  uint32_t first_gpu;
+  // How many GPUs it has.
+  uint32_t gpus;
+  // Data-parallel degree.
+  uint32_t dp;
+  // Tensor-parallel degree.
+  uint32_t tp;
+  // Pipeline-parallel degree.
+  uint32_t pp;
+  // If false, plansmith_placement_plan_gpu_ids tells its GPUs.
+  bool is_consecutive;
+} plansmith_placement_entry;
+
+// What a placement search is asked for; NULL stands for the defaults.
+typedef struct plansmith_placement_options {
+  // Set by plansmith_placement_options_init.
+  size_t size;
+  // How many of the best distinct plans to return: 1 by default, at most 1,000.
+  size_t plans;
+  // Unless 0, branch and bound runs beside the chains, as it does by default.
+  int32_t prove;
+  // Unless 0, the default, plans that differ only in which GPUs they take count as one.
+  int32_t distinct_layouts;
+} plansmith_placement_options;
+
+// A call's instance, or a reallocation, on the timeline. Calls go by their index in the problem.
+typedef struct plansmith_placement_task {
+  // The call; for a reallocation, the one that receives the weights.
+  int32_t call;
+  // For a reallocation, the call that sends the weights; otherwise -1.
+  int32_t weights_from;
+  // Counted from 0.
+  uint32_t iteration;
+  // When it starts.
+  uint64_t start_us;
+  // When it ends.
+  uint64_t end_us;
+} plansmith_placement_task;
+
+// A point at which the search had a better plan.
+typedef struct plansmith_placement_improvement {
+  // Time since the search began.
+  double seconds;
+  // Plans scored by then.
+  uint64_t evaluations;
+  // The new best makespan.
+  uint64_t makespan_us;
+} plansmith_placement_improvement;
 
 #ifdef __cplusplus
 extern "C" {
@@ -727,6 +826,315 @@ plansmith_code plansmith_memory_problem_check(const struct plansmith_memory_prob
 
 // Frees a problem.
 void plansmith_memory_problem_free(struct plansmith_memory_problem *problem);
+
+// Sets the defaults. Pass sizeof *layout as the size.
+plansmith_code plansmith_placement_layout_init(struct plansmith_placement_layout *layout,
+                                               size_t size);
+
+// Begins a problem of one iteration on this cluster.
+plansmith_code plansmith_placement_builder_new(uint32_t nodes,
+                                               uint32_t gpus_per_node,
+                                               uint64_t gpu_memory_bytes,
+                                               struct plansmith_placement_builder **builder,
+                                               struct plansmith_error **error);
+
+// Frees a builder.
+void plansmith_placement_builder_free(struct plansmith_placement_builder *builder);
+
+// Sets how many times the graph is unrolled.
+plansmith_code plansmith_placement_builder_set_iterations(struct plansmith_placement_builder *builder,
+                                                          uint32_t iterations,
+                                                          struct plansmith_error **error);
+
+// Adds a mesh of consecutive GPUs. Meshes are numbered from 0 as they are added.
+plansmith_code plansmith_placement_builder_add_mesh(struct plansmith_placement_builder *builder,
+                                                    uint32_t first_gpu,
+                                                    uint32_t gpus,
+                                                    struct plansmith_error **error);
+
+// Adds a mesh of any GPUs.
+plansmith_code plansmith_placement_builder_add_mesh_of(struct plansmith_placement_builder *builder,
+                                                       const uint32_t *gpu_ids,
+                                                       size_t gpus,
+                                                       struct plansmith_error **error);
+
+// Adds a call, whose kind is PLANSMITH_PLACEMENT_GENERATE, _INFERENCE or _TRAIN. Ties in the
+// schedule go to the call that was added first.
+plansmith_code plansmith_placement_builder_add_call(struct plansmith_placement_builder *builder,
+                                                    const char *name,
+                                                    const char *model,
+                                                    int32_t kind,
+                                                    struct plansmith_error **error);
+
+// Adds a way to run a call.
+plansmith_code plansmith_placement_builder_add_layout(struct plansmith_placement_builder *builder,
+                                                      const char *call,
+                                                      const struct plansmith_placement_layout *layout,
+                                                      struct plansmith_error **error);
+
+// Makes `to` wait for the `from` of `lag` iterations before; 0 is the same iteration.
+plansmith_code plansmith_placement_builder_add_edge(struct plansmith_placement_builder *builder,
+                                                    const char *from,
+                                                    const char *to,
+                                                    uint32_t lag,
+                                                    struct plansmith_error **error);
+
+// Adds a node of an explicit graph, which stands in place of iterations and edges. It waits for
+// the `after_count` instances that the two arrays name, which may be added later.
+plansmith_code plansmith_placement_builder_add_instance(struct plansmith_placement_builder *builder,
+                                                        const char *call,
+                                                        uint32_t iteration,
+                                                        const char *const *after_calls,
+                                                        const uint32_t *after_iterations,
+                                                        size_t after_count,
+                                                        struct plansmith_error **error);
+
+// Adds a move of weights between a train call and another. Each matrix is stored row by row, with
+// a row for each layout of `from` and a column for each of `to`. `time_us_apart` holds when the two
+// calls' GPUs differ; if it is NULL, `time_us` serves then too.
+plansmith_code plansmith_placement_builder_add_reallocation(struct plansmith_placement_builder *builder,
+                                                            const char *from,
+                                                            const char *to,
+                                                            const uint64_t *time_us,
+                                                            const uint64_t *time_us_apart,
+                                                            size_t rows,
+                                                            size_t columns,
+                                                            struct plansmith_error **error);
+
+// Makes the search keep each call that `plan` places where it is; the plan may be partial.
+plansmith_code plansmith_placement_builder_pin(struct plansmith_placement_builder *builder,
+                                               const struct plansmith_placement_plan *plan,
+                                               struct plansmith_error **error);
+
+// Checks everything and makes the problem. The builder stays usable.
+plansmith_code plansmith_placement_builder_build(const struct plansmith_placement_builder *builder,
+                                                 struct plansmith_placement_problem **problem,
+                                                 struct plansmith_error **error);
+
+// Makes an empty plan.
+plansmith_code plansmith_placement_plan_new(struct plansmith_placement_plan **plan,
+                                            struct plansmith_error **error);
+
+// Reads JSON: an object of placements by call, or a search's result.
+plansmith_code plansmith_placement_plan_parse(const char *json,
+                                              struct plansmith_placement_plan **plan,
+                                              struct plansmith_error **error);
+
+// Reads a file as plansmith_placement_plan_parse reads text.
+plansmith_code plansmith_placement_plan_load(const char *file,
+                                             struct plansmith_placement_plan **plan,
+                                             struct plansmith_error **error);
+
+// Frees a plan.
+void plansmith_placement_plan_free(struct plansmith_placement_plan *plan);
+
+// Places a call on these GPUs, replacing any placement that it had.
+plansmith_code plansmith_placement_plan_set(struct plansmith_placement_plan *plan,
+                                            const char *call,
+                                            const uint32_t *gpu_ids,
+                                            size_t gpus,
+                                            uint32_t dp,
+                                            uint32_t tp,
+                                            uint32_t pp,
+                                            struct plansmith_error **error);
+
+// A call's placement.
+plansmith_code plansmith_placement_plan_get(const struct plansmith_placement_plan *plan,
+                                            const char *call,
+                                            struct plansmith_placement_entry *entry,
+                                            struct plansmith_error **error);
+
+// Writes a call's GPUs, ascending. `gpus` must be their number.
+plansmith_code plansmith_placement_plan_gpu_ids(const struct plansmith_placement_plan *plan,
+                                                const char *call,
+                                                uint32_t *gpu_ids,
+                                                size_t gpus,
+                                                struct plansmith_error **error);
+
+// The plan as JSON.
+plansmith_code plansmith_placement_plan_to_json(const struct plansmith_placement_plan *plan,
+                                                char **json,
+                                                struct plansmith_error **error);
+
+// Sets the defaults. Pass sizeof *options as the size.
+plansmith_code plansmith_placement_options_init(struct plansmith_placement_options *options,
+                                                size_t size);
+
+// Reads a problem from JSON text.
+plansmith_code plansmith_placement_problem_parse(const char *json,
+                                                 struct plansmith_placement_problem **problem,
+                                                 struct plansmith_error **error);
+
+// Reads a problem from a JSON file.
+plansmith_code plansmith_placement_problem_load(const char *file,
+                                                struct plansmith_placement_problem **problem,
+                                                struct plansmith_error **error);
+
+// Frees a problem.
+void plansmith_placement_problem_free(struct plansmith_placement_problem *problem);
+
+// Writes the problem's file, whole or not at all.
+plansmith_code plansmith_placement_problem_save(const struct plansmith_placement_problem *problem,
+                                                const char *file,
+                                                struct plansmith_error **error);
+
+// The problem in its file format.
+plansmith_code plansmith_placement_problem_to_json(const struct plansmith_placement_problem *problem,
+                                                   char **json,
+                                                   struct plansmith_error **error);
+
+// Makes a builder that holds this problem, to pin a call or add to it.
+plansmith_code plansmith_placement_problem_to_builder(const struct plansmith_placement_problem *problem,
+                                                      struct plansmith_placement_builder **builder,
+                                                      struct plansmith_error **error);
+
+// How many calls there are.
+plansmith_code plansmith_placement_problem_call_count(const struct plansmith_placement_problem *problem,
+                                                      size_t *count,
+                                                      struct plansmith_error **error);
+
+// The name of a call.
+plansmith_code plansmith_placement_problem_call_name(const struct plansmith_placement_problem *problem,
+                                                     size_t index,
+                                                     char **name,
+                                                     struct plansmith_error **error);
+
+// Replays a plan. One that does not fit has a score too.
+plansmith_code plansmith_placement_problem_score(const struct plansmith_placement_problem *problem,
+                                                 const struct plansmith_placement_plan *plan,
+                                                 struct plansmith_placement_score **score,
+                                                 struct plansmith_error **error);
+
+// Finds the plans with the least makespan among those that fit. An evaluation is a plan that a
+// chain scores, and progress is in microseconds.
+plansmith_code plansmith_placement_problem_search(const struct plansmith_placement_problem *problem,
+                                                  const struct plansmith_placement_options *options,
+                                                  const struct plansmith_control *control,
+                                                  struct plansmith_placement_solution **solution,
+                                                  struct plansmith_error **error);
+
+// Searches a problem given as JSON text, and gives what `plansmith place --json` prints.
+plansmith_code plansmith_place_json(const char *problem,
+                                    const struct plansmith_control *control,
+                                    char **result,
+                                    struct plansmith_error **error);
+
+// Frees a score.
+void plansmith_placement_score_free(struct plansmith_placement_score *score);
+
+// When the last task ends.
+plansmith_code plansmith_placement_score_makespan_us(const struct plansmith_placement_score *score,
+                                                     uint64_t *makespan_us,
+                                                     struct plansmith_error **error);
+
+// What the fullest GPU needs.
+plansmith_code plansmith_placement_score_peak_memory_bytes(const struct plansmith_placement_score *score,
+                                                           uint64_t *peak_memory_bytes,
+                                                           struct plansmith_error **error);
+
+// How much more that is than a GPU has; 0 when the plan fits.
+plansmith_code plansmith_placement_score_excess_bytes(const struct plansmith_placement_score *score,
+                                                      uint64_t *excess_bytes,
+                                                      struct plansmith_error **error);
+
+// What one GPU needs.
+plansmith_code plansmith_placement_score_gpu_memory_bytes(const struct plansmith_placement_score *score,
+                                                          uint32_t gpu,
+                                                          uint64_t *gpu_memory_bytes,
+                                                          struct plansmith_error **error);
+
+// How many tasks the timeline has.
+plansmith_code plansmith_placement_score_task_count(const struct plansmith_placement_score *score,
+                                                    size_t *count,
+                                                    struct plansmith_error **error);
+
+// A task; they are in the order in which they were scheduled.
+plansmith_code plansmith_placement_score_task(const struct plansmith_placement_score *score,
+                                              size_t index,
+                                              struct plansmith_placement_task *task,
+                                              struct plansmith_error **error);
+
+// What `plansmith place --score PLAN --json` prints.
+plansmith_code plansmith_placement_score_to_json(const struct plansmith_placement_score *score,
+                                                 char **json,
+                                                 struct plansmith_error **error);
+
+// A Gantt chart, GPUs against time.
+plansmith_code plansmith_placement_score_gantt_svg(const struct plansmith_placement_score *score,
+                                                   char **svg,
+                                                   struct plansmith_error **error);
+
+// The timeline as Chrome trace JSON, which Perfetto opens.
+plansmith_code plansmith_placement_score_chrome_trace(const struct plansmith_placement_score *score,
+                                                      char **json,
+                                                      struct plansmith_error **error);
+
+// Frees a solution.
+void plansmith_placement_solution_free(struct plansmith_placement_solution *solution);
+
+// How the search ended.
+plansmith_code plansmith_placement_solution_status(const struct plansmith_placement_solution *solution,
+                                                   plansmith_status *status,
+                                                   struct plansmith_error **error);
+
+// No plan that fits is faster; UINT64_MAX when it is proved that none fits.
+plansmith_code plansmith_placement_solution_lower_bound_us(const struct plansmith_placement_solution *solution,
+                                                           uint64_t *lower_bound_us,
+                                                           struct plansmith_error **error);
+
+// How many plans the chains scored.
+plansmith_code plansmith_placement_solution_evaluations(const struct plansmith_placement_solution *solution,
+                                                        uint64_t *evaluations,
+                                                        struct plansmith_error **error);
+
+// How many plans that fit it holds; 0 when none was found.
+plansmith_code plansmith_placement_solution_plan_count(const struct plansmith_placement_solution *solution,
+                                                       size_t *count,
+                                                       struct plansmith_error **error);
+
+// When a plan's last task ends.
+plansmith_code plansmith_placement_solution_makespan_us(const struct plansmith_placement_solution *solution,
+                                                        size_t rank,
+                                                        uint64_t *makespan_us,
+                                                        struct plansmith_error **error);
+
+// What a plan's fullest GPU needs.
+plansmith_code plansmith_placement_solution_peak_memory_bytes(const struct plansmith_placement_solution *solution,
+                                                              size_t rank,
+                                                              uint64_t *peak_memory_bytes,
+                                                              struct plansmith_error **error);
+
+// A copy of a plan, for the caller to free.
+plansmith_code plansmith_placement_solution_plan(const struct plansmith_placement_solution *solution,
+                                                 size_t rank,
+                                                 struct plansmith_placement_plan **plan,
+                                                 struct plansmith_error **error);
+
+// How many times the best makespan fell.
+plansmith_code plansmith_placement_solution_improvement_count(const struct plansmith_placement_solution *solution,
+                                                              size_t *count,
+                                                              struct plansmith_error **error);
+
+// One of those times, the earliest first.
+plansmith_code plansmith_placement_solution_improvement(const struct plansmith_placement_solution *solution,
+                                                        size_t index,
+                                                        struct plansmith_placement_improvement *improvement,
+                                                        struct plansmith_error **error);
+
+// When no plan fits, the bytes by which the nearest misses; otherwise 0.
+plansmith_code plansmith_placement_solution_excess_bytes(const struct plansmith_placement_solution *solution,
+                                                         uint64_t *excess_bytes,
+                                                         struct plansmith_error **error);
+
+// When no plan fits, a sentence that names the GPU, the calls and the bytes; otherwise empty.
+plansmith_code plansmith_placement_solution_overflow(const struct plansmith_placement_solution *solution,
+                                                     char **text,
+                                                     struct plansmith_error **error);
+
+// What `plansmith place --json` prints.
+plansmith_code plansmith_placement_solution_to_json(const struct plansmith_placement_solution *solution,
+                                                    char **json,
+                                                    struct plansmith_error **error);
 
 #ifdef __cplusplus
 }  // extern "C"

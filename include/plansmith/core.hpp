@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "../plansmith.h"
 
@@ -85,6 +86,38 @@ template <class Function, class... Arguments>
 std::string text(Function function, Arguments... arguments) {
   return make<Handle<char, plansmith_string_free>>(function, arguments...).get();
 }
+
+// The base of a class that owns one handle. It moves and does not copy.
+template <class T, auto Free>
+class Owner {
+ public:
+  // Takes over a handle from the C interface.
+  explicit Owner(T *handle) noexcept : handle_(handle) {}
+  T *get() noexcept { return handle_.get(); }
+  const T *get() const noexcept { return handle_.get(); }
+
+  // Calls a function whose last output is a new handle of this type.
+  template <class Function, class... Arguments>
+  static T *made(Function function, Arguments... arguments) {
+    return value<T *>(function, arguments...);
+  }
+
+ protected:
+  template <class Function, class... Arguments>
+  std::uint64_t figure(Function function, Arguments... arguments) const {
+    return value<std::uint64_t>(function, get(), arguments...);
+  }
+
+  template <class Item, class Count, class Read>
+  std::vector<Item> list(Count count, Read read) const {
+    std::vector<Item> items(value<std::size_t>(count, get()));
+    for (std::size_t index = 0; index < items.size(); ++index) call(read, get(), index, &items[index]);
+    return items;
+  }
+
+ private:
+  Handle<T, Free> handle_;
+};
 
 // Returns search(const plansmith_control *), unless the progress callback threw.
 template <class Search>

@@ -1,1 +1,7 @@
 //! The C face of `placement`.
+
+mod builder;
+mod plan;
+mod problem;
+mod score;
+mod solution;

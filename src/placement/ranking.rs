@@ -1,0 +1,86 @@
+//! How plans are ordered, and the best few.
+
+use super::candidates::Choice;
+use super::simulate::Outcome;
+
+/// A plan that fits costs its makespan. One that does not costs more than any that does, and more
+/// the further over it is; so one search finds the best plan or else the nearest miss.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Cost(u64);
+
+impl Cost {
+    pub(super) const ZERO: Self = Self(0);
+    pub(super) const WORST: Self = Self(u64::MAX);
+    const OVERFLOWING: u64 = 1 << 62;
+
+    pub(super) fn new(Outcome { makespan, peak_memory }: Outcome, capacity: u64) -> Self {
+        Self(if peak_memory <= capacity {
+            makespan
+        } else {
+            Self::OVERFLOWING + (peak_memory - capacity)
+        })
+    }
+
+    pub(super) fn makespan(self) -> Option<u64> {
+        Some(self.0).filter(|&cost| cost < Self::OVERFLOWING)
+    }
+}
+
+/// The best distinct plans seen, best first; of equals, the one seen first.
+#[derive(Clone)]
+pub(super) struct Ranking {
+    pub(super) plans: Vec<(Cost, Vec<Choice>)>,
+    capacity: usize,
+    /// Plans that differ only in where their meshes lie count as one.
+    by_layouts: bool,
+    /// Only a cost below this can enter.
+    threshold: Cost,
+}
+
+impl Ranking {
+    pub(super) fn new(capacity: usize, by_layouts: bool) -> Self {
+        Self { plans: Vec::new(), capacity, by_layouts, threshold: Cost::WORST }
+    }
+
+    pub(super) fn best(&self) -> Cost {
+        self.plans.first().map_or(Cost::WORST, |&(cost, _)| cost)
+    }
+
+    pub(super) fn threshold(&self) -> Cost {
+        self.threshold
+    }
+
+    /// Empties a stream's ranking, which from now on takes only what could enter `overall`.
+    pub(super) fn restart_below(&mut self, overall: &Self) {
+        self.plans.clear();
+        self.threshold = overall.threshold;
+    }
+
+    #[inline]
+    pub(super) fn offer(&mut self, cost: Cost, plan: &[Choice]) {
+        if cost < self.threshold {
+            self.insert(cost, plan);
+        }
+    }
+
+    fn insert(&mut self, cost: Cost, plan: &[Choice]) {
+        let same = |(a, b): (&Choice, &Choice)| {
+            a.layout == b.layout && (self.by_layouts || a.mesh == b.mesh)
+        };
+        let twin = self.plans.iter().position(|(_, held)| held.iter().zip(plan).all(same));
+        match twin {
+            Some(twin) if self.plans[twin].0 <= cost => return,
+            Some(twin) => drop(self.plans.remove(twin)),
+            None => {}
+        }
+        let place = self.plans.partition_point(|&(held, _)| held <= cost);
+        self.plans.insert(place, (cost, plan.to_vec()));
+
+        // One miss is kept, and only until a plan fits.
+        let fitting = self.plans.partition_point(|(held, _)| held.makespan().is_some());
+        self.plans.truncate(fitting.clamp(1, self.capacity));
+        let is_full = fitting == 0 || fitting >= self.capacity;
+        let last = self.plans[self.plans.len() - 1].0;
+        self.threshold = self.threshold.min(if is_full { last } else { Cost(Cost::OVERFLOWING) });
+    }
+}
