@@ -78,6 +78,39 @@
 // The back-pointer of a single stage, and of a cell whose cost is infinite.
 #define PLANSMITH_CHECKPOINT_NO_CHOICE 0
 
+// The mapping is valid.
+#define PLANSMITH_MAPPING_VALID 0
+
+// The tiles do not fit a buffer.
+#define PLANSMITH_MAPPING_INVALID_CAPACITY 1
+
+// The spatial loops need more instances than there are.
+#define PLANSMITH_MAPPING_INVALID_FANOUT 2
+
+// A dimension's factors do not multiply to its size.
+#define PLANSMITH_MAPPING_INVALID_FACTORS 3
+
+// No level keeps one of the tensors.
+#define PLANSMITH_MAPPING_INVALID_BYPASS 4
+
+// The tiles fill less of a buffer than its min_utilization.
+#define PLANSMITH_MAPPING_INVALID_UNDERUSED 5
+
+// A row's order is not a permutation, or its set of kept tensors has a stray bit.
+#define PLANSMITH_MAPPING_INVALID_MALFORMED 6
+
+// A count would not fit 64 bits.
+#define PLANSMITH_MAPPING_INVALID_OVERFLOW 7
+
+// A loop's iterations run one after another.
+#define PLANSMITH_MAPPING_AXIS_TIME 0
+
+// A loop's iterations run across a level's children along X.
+#define PLANSMITH_MAPPING_AXIS_X 1
+
+// A loop's iterations run across a level's children along Y.
+#define PLANSMITH_MAPPING_AXIS_Y 2
+
 // In the arena, from the kernel that writes it to the last that reads it.
 #define PLANSMITH_MEMORY_INTERMEDIATE 0
 
@@ -124,6 +157,37 @@ typedef struct plansmith_checkpoint_table plansmith_checkpoint_table;
 
 // Why a call failed. The caller frees it with plansmith_error_free.
 typedef struct plansmith_error plansmith_error;
+
+// Compute units and the storage above them. Free it with plansmith_mapping_architecture_free.
+typedef struct plansmith_mapping_architecture plansmith_mapping_architecture;
+
+// A mapping's cost, or why it has none. Threads may share it. Free it with
+// plansmith_mapping_evaluation_free.
+typedef struct plansmith_mapping_evaluation plansmith_mapping_evaluation;
+
+// A problem made ready to score mappings that are given as rows of numbers. Threads may share it.
+// Free it with plansmith_mapping_evaluator_free.
+//
+// For each level, innermost first, a row holds 4 * dimensions + 2 numbers: the temporal factor of
+// each dimension; the dimensions' indices from the innermost temporal loop outwards; the same two
+// lists for the spatial loops; how many of the spatial order lie along X; and the kept tensors,
+// bit i for tensor i.
+typedef struct plansmith_mapping_evaluator plansmith_mapping_evaluator;
+
+// The files, texts and definitions that describe a problem. Free it with
+// plansmith_mapping_inputs_free.
+typedef struct plansmith_mapping_inputs plansmith_mapping_inputs;
+
+// A mapping: each level's loops, and the tensors that bypass it. Free it with
+// plansmith_mapping_nest_free.
+typedef struct plansmith_mapping_nest plansmith_mapping_nest;
+
+// A workload on an architecture, with its constraints. It never changes, so threads may share it.
+// Free it with plansmith_mapping_problem_free.
+typedef struct plansmith_mapping_problem plansmith_mapping_problem;
+
+// One layer: an einsum's dimensions and tensors. Free it with plansmith_mapping_workload_free.
+typedef struct plansmith_mapping_workload plansmith_mapping_workload;
 
 // Kernels in the order of their launch, and the tensors between them. A call that fails leaves it
 // as it was. The caller frees it with plansmith_memory_graph_free.
@@ -274,6 +338,122 @@ typedef struct plansmith_checkpoint_region {
   // How many regions lie round this one.
   size_t depth;
 } plansmith_checkpoint_region;
+
+// An evaluation's totals. The figures of a valid mapping are 0 for an invalid one, and the reverse.
+typedef struct plansmith_mapping_summary {
+  // The size of this struct.
+  size_t size;
+  // PLANSMITH_MAPPING_VALID, or a PLANSMITH_MAPPING_INVALID_.
+  int32_t invalid;
+  // Always 0.
+  int32_t reserved;
+  // What an invalid mapping needs: words, instances, or the product of its factors.
+  uint64_t needed;
+  // How much of that there is.
+  uint64_t available;
+  // Cycles from start to finish.
+  uint64_t cycles;
+  // The multiply-accumulates that run.
+  uint64_t computes;
+  // Leakage included.
+  double energy_pj;
+  // From 0 to 1.
+  double utilization;
+  // In picojoules times cycles.
+  double edp;
+  // The area of the whole architecture.
+  double area_um2;
+  // No mapping of this layer takes fewer cycles.
+  uint64_t ideal_cycles;
+  // No mapping of this layer takes less energy.
+  double ideal_energy_pj;
+} plansmith_mapping_summary;
+
+// One tensor at one level, in words and for one instance. All is 0 if the tensor bypasses it.
+typedef struct plansmith_mapping_accesses {
+  // The size of this struct.
+  size_t size;
+  // The words of the buffer in use.
+  uint64_t capacity;
+  // The instances in use.
+  uint64_t instances;
+  // Words read.
+  uint64_t reads;
+  // Words written from above.
+  uint64_t fills;
+  // Words written from below.
+  uint64_t updates;
+  // The energy of all instances' accesses.
+  double energy_pj;
+} plansmith_mapping_accesses;
+
+// The score of one row. It is kept in arrays, so it will never grow.
+typedef struct plansmith_mapping_score {
+  // UINT64_MAX for an invalid mapping.
+  uint64_t cycles;
+  // Infinity for an invalid mapping.
+  double energy_pj;
+  // 0 for an invalid mapping.
+  double utilization;
+  // PLANSMITH_MAPPING_VALID, or a PLANSMITH_MAPPING_INVALID_.
+  int32_t invalid;
+  // Always 0.
+  int32_t reserved;
+} plansmith_mapping_score;
+
+// The multiply-accumulate units. Set it up with plansmith_mapping_compute_init.
+typedef struct plansmith_mapping_compute {
+  // The size of this struct.
+  size_t size;
+  // Units along X over the whole chip; 1 by default.
+  uint64_t mesh_x;
+  // Units along Y over the whole chip; 1 by default.
+  uint64_t mesh_y;
+  // 16 by default.
+  uint64_t word_bits;
+  // The energy of one compute; NaN, the default, for the built-in figure.
+  double energy_pj;
+  // The area of one unit.
+  double area_um2;
+} plansmith_mapping_compute;
+
+// A storage level, with figures for one instance. Set it up with plansmith_mapping_level_init.
+typedef struct plansmith_mapping_level {
+  // The size of this struct.
+  size_t size;
+  // The capacity in words; UINT64_MAX, the default, is unbounded.
+  uint64_t entries;
+  // Instances along X over the whole chip; 1 by default.
+  uint64_t mesh_x;
+  // Instances along Y over the whole chip; 1 by default.
+  uint64_t mesh_y;
+  // 16 by default.
+  uint64_t word_bits;
+  // Words moved by one access; 1 by default.
+  uint64_t block_size;
+  // Instances that share one physical memory; 1 by default.
+  uint64_t cluster_size;
+  // Not 0 if the built-in energy is DRAM's rather than SRAM's.
+  uint64_t is_dram;
+  // Words a cycle; infinity, the default, is unbounded.
+  double read_bandwidth;
+  // Words a cycle; infinity, the default, is unbounded.
+  double write_bandwidth;
+  // Words read or written in a cycle; infinity, the default, is unbounded.
+  double shared_bandwidth;
+  // Tiles held at once; 1 by default.
+  double multiple_buffering;
+  // The energy to read a block; NaN, the default, for the built-in figure.
+  double read_energy_pj;
+  // The energy to write a block; NaN, the default, for the built-in figure.
+  double write_energy_pj;
+  // The energy to update a block; NaN, the default, for that of a write.
+  double update_energy_pj;
+  // The leakage in one cycle.
+  double leak_energy_pj;
+  // The area of one instance.
+  double area_um2;
+} plansmith_mapping_level;
 
 // A value that kernels write and read.
 typedef struct plansmith_memory_tensor {
@@ -654,6 +834,247 @@ plansmith_code plansmith_checkpoint_table_choices(const struct plansmith_checkpo
 
 // Frees a table.
 void plansmith_checkpoint_table_free(struct plansmith_checkpoint_table *table);
+
+// Evaluates a mapping; NULL means the one that the problem's files gave. An invalid mapping is a
+// result, not an error.
+plansmith_code plansmith_mapping_problem_evaluate(const struct plansmith_mapping_problem *problem,
+                                                  const struct plansmith_mapping_nest *nest,
+                                                  struct plansmith_mapping_evaluation **evaluation,
+                                                  struct plansmith_error **error);
+
+// Writes the totals. Pass sizeof *summary as the size.
+plansmith_code plansmith_mapping_evaluation_summary(const struct plansmith_mapping_evaluation *evaluation,
+                                                    struct plansmith_mapping_summary *summary,
+                                                    size_t size,
+                                                    struct plansmith_error **error);
+
+// Writes the accesses of a tensor at a level. Pass sizeof *accesses as the size. It fails for an
+// invalid mapping, and for a level or tensor that the problem lacks.
+plansmith_code plansmith_mapping_evaluation_accesses(const struct plansmith_mapping_evaluation *evaluation,
+                                                     const char *level,
+                                                     const char *tensor,
+                                                     struct plansmith_mapping_accesses *accesses,
+                                                     size_t size,
+                                                     struct plansmith_error **error);
+
+// The object that `plansmith map eval --json` prints, with the loop nest, the warnings and the
+// message for an invalid mapping.
+plansmith_code plansmith_mapping_evaluation_to_json(const struct plansmith_mapping_evaluation *evaluation,
+                                                    char **json,
+                                                    struct plansmith_error **error);
+
+// A chart of the energy by level and tensor. It fails for an invalid mapping.
+plansmith_code plansmith_mapping_evaluation_energy_chart(const struct plansmith_mapping_evaluation *evaluation,
+                                                         char **svg,
+                                                         struct plansmith_error **error);
+
+// Frees an evaluation; NULL is allowed.
+void plansmith_mapping_evaluation_free(struct plansmith_mapping_evaluation *evaluation);
+
+// What `plansmith map eval --json` prints for one YAML or JSON text that holds the architecture,
+// the problem and the mapping.
+plansmith_code plansmith_map_eval_json(const char *problem,
+                                       char **result,
+                                       struct plansmith_error **error);
+
+// Prepares a copy of a problem.
+plansmith_code plansmith_mapping_evaluator_new(const struct plansmith_mapping_problem *problem,
+                                               struct plansmith_mapping_evaluator **evaluator,
+                                               struct plansmith_error **error);
+
+// The numbers in one row.
+plansmith_code plansmith_mapping_evaluator_row_length(const struct plansmith_mapping_evaluator *evaluator,
+                                                      size_t *length,
+                                                      struct plansmith_error **error);
+
+// Writes the row of a mapping.
+plansmith_code plansmith_mapping_evaluator_encode(const struct plansmith_mapping_evaluator *evaluator,
+                                                  const struct plansmith_mapping_nest *nest,
+                                                  uint32_t *row,
+                                                  size_t length,
+                                                  struct plansmith_error **error);
+
+// Makes the mapping in a row.
+plansmith_code plansmith_mapping_evaluator_decode(const struct plansmith_mapping_evaluator *evaluator,
+                                                  const uint32_t *row,
+                                                  size_t length,
+                                                  struct plansmith_mapping_nest **nest,
+                                                  struct plansmith_error **error);
+
+// Scores `count` rows into `count` scores, on `threads` threads (0: one for each core). Nothing is
+// allocated for a row, and on one thread nothing for a call once it is warm.
+plansmith_code plansmith_mapping_evaluator_score(const struct plansmith_mapping_evaluator *evaluator,
+                                                 const uint32_t *rows,
+                                                 size_t count,
+                                                 size_t threads,
+                                                 struct plansmith_mapping_score *scores,
+                                                 struct plansmith_error **error);
+
+// Frees an evaluator; NULL is allowed.
+void plansmith_mapping_evaluator_free(struct plansmith_mapping_evaluator *evaluator);
+
+// Makes a workload with no dimensions and no tensors.
+plansmith_code plansmith_mapping_workload_new(struct plansmith_mapping_workload **workload,
+                                              struct plansmith_error **error);
+
+// Adds a dimension of `size` points.
+plansmith_code plansmith_mapping_workload_add_dimension(struct plansmith_mapping_workload *workload,
+                                                        const char *name,
+                                                        uint64_t size,
+                                                        struct plansmith_error **error);
+
+// Adds a tensor with no ranks yet. An output is read, modified and written.
+plansmith_code plansmith_mapping_workload_add_tensor(struct plansmith_mapping_workload *workload,
+                                                     const char *name,
+                                                     bool is_output,
+                                                     struct plansmith_error **error);
+
+// Adds a rank to a tensor, indexed by the sum of `count` dimensions, each times its coefficient.
+// NULL coefficients are all 1.
+plansmith_code plansmith_mapping_workload_add_rank(struct plansmith_mapping_workload *workload,
+                                                   const char *tensor,
+                                                   const char *const *dimensions,
+                                                   const int64_t *coefficients,
+                                                   size_t count,
+                                                   struct plansmith_error **error);
+
+// Frees a workload; NULL is allowed.
+void plansmith_mapping_workload_free(struct plansmith_mapping_workload *workload);
+
+// Sets the defaults. Pass sizeof *compute as the size.
+plansmith_code plansmith_mapping_compute_init(struct plansmith_mapping_compute *compute,
+                                              size_t size);
+
+// Sets the defaults. Pass sizeof *level as the size.
+plansmith_code plansmith_mapping_level_init(struct plansmith_mapping_level *level, size_t size);
+
+// Makes an architecture of compute units called `name`, with no storage yet. NULL `compute` gives
+// the defaults.
+plansmith_code plansmith_mapping_architecture_new(const char *name,
+                                                  const struct plansmith_mapping_compute *compute,
+                                                  struct plansmith_mapping_architecture **architecture,
+                                                  struct plansmith_error **error);
+
+// Adds a level above those added so far. Its mesh must divide the mesh below it. NULL `level`
+// gives the defaults.
+plansmith_code plansmith_mapping_architecture_add_level(struct plansmith_mapping_architecture *architecture,
+                                                        const char *name,
+                                                        const struct plansmith_mapping_level *level,
+                                                        struct plansmith_error **error);
+
+// Frees an architecture; NULL is allowed.
+void plansmith_mapping_architecture_free(struct plansmith_mapping_architecture *architecture);
+
+// Makes a mapping with no loops, in which every level keeps every tensor.
+plansmith_code plansmith_mapping_nest_new(struct plansmith_mapping_nest **nest,
+                                          struct plansmith_error **error);
+
+// Adds a loop outside the level's earlier loops on the same PLANSMITH_MAPPING_AXIS_. Factors may
+// multiply to more than their dimension, if only the last iteration of its outermost loop is left
+// partly empty.
+plansmith_code plansmith_mapping_nest_add_loop(struct plansmith_mapping_nest *nest,
+                                               const char *level,
+                                               const char *dimension,
+                                               uint64_t factor,
+                                               int32_t axis,
+                                               struct plansmith_error **error);
+
+// Sends a tensor past a level without storing it there.
+plansmith_code plansmith_mapping_nest_bypass(struct plansmith_mapping_nest *nest,
+                                             const char *level,
+                                             const char *tensor,
+                                             struct plansmith_error **error);
+
+// Frees a mapping; NULL is allowed.
+void plansmith_mapping_nest_free(struct plansmith_mapping_nest *nest);
+
+// Makes an empty set of inputs.
+plansmith_code plansmith_mapping_inputs_new(struct plansmith_mapping_inputs **inputs,
+                                            struct plansmith_error **error);
+
+// Adds a YAML file, which may be a Jinja template. It is read when the inputs are loaded.
+plansmith_code plansmith_mapping_inputs_add_file(struct plansmith_mapping_inputs *inputs,
+                                                 const char *file,
+                                                 struct plansmith_error **error);
+
+// Adds YAML or JSON text; errors call it `name`.
+plansmith_code plansmith_mapping_inputs_add_text(struct plansmith_mapping_inputs *inputs,
+                                                 const char *name,
+                                                 const char *yaml,
+                                                 struct plansmith_error **error);
+
+// Sets a name for templates and expressions, as -D does.
+plansmith_code plansmith_mapping_inputs_define(struct plansmith_mapping_inputs *inputs,
+                                               const char *name,
+                                               const char *value,
+                                               struct plansmith_error **error);
+
+// Says whether loading runs the `accelergy` on the PATH for the energy and area tables.
+plansmith_code plansmith_mapping_inputs_use_accelergy(struct plansmith_mapping_inputs *inputs,
+                                                      bool run,
+                                                      struct plansmith_error **error);
+
+// Reads, merges and checks the inputs.
+plansmith_code plansmith_mapping_inputs_load(const struct plansmith_mapping_inputs *inputs,
+                                             struct plansmith_mapping_problem **problem,
+                                             struct plansmith_error **error);
+
+// Frees inputs; NULL is allowed.
+void plansmith_mapping_inputs_free(struct plansmith_mapping_inputs *inputs);
+
+// Makes a problem with no constraints from copies of an architecture and a workload.
+plansmith_code plansmith_mapping_problem_new(const struct plansmith_mapping_architecture *architecture,
+                                             const struct plansmith_mapping_workload *workload,
+                                             struct plansmith_mapping_problem **problem,
+                                             struct plansmith_error **error);
+
+// Reads and merges `count` of Timeloop's files.
+plansmith_code plansmith_mapping_problem_load(const char *const *files,
+                                              size_t count,
+                                              struct plansmith_mapping_problem **problem,
+                                              struct plansmith_error **error);
+
+// Reads a whole problem from one YAML or JSON text.
+plansmith_code plansmith_mapping_problem_parse(const char *yaml,
+                                               struct plansmith_mapping_problem **problem,
+                                               struct plansmith_error **error);
+
+// The whole problem as one YAML file in Timeloop's flat form.
+plansmith_code plansmith_mapping_problem_to_yaml(const struct plansmith_mapping_problem *problem,
+                                                 char **yaml,
+                                                 struct plansmith_error **error);
+
+// A JSON object with `dimensions`, `tensors` and `levels` in the order of their indices, and
+// `area_um2`, `ideal`, `has_mapping` and `warnings`.
+plansmith_code plansmith_mapping_problem_describe(const struct plansmith_mapping_problem *problem,
+                                                  char **json,
+                                                  struct plansmith_error **error);
+
+// A copy of the mapping that the problem's files gave. It fails if they gave none.
+plansmith_code plansmith_mapping_problem_nest(const struct plansmith_mapping_problem *problem,
+                                              struct plansmith_mapping_nest **nest,
+                                              struct plansmith_error **error);
+
+// Reads a mapping from YAML or JSON: a list of Timeloop's directives, alone or under `mapping`.
+plansmith_code plansmith_mapping_problem_parse_nest(const struct plansmith_mapping_problem *problem,
+                                                    const char *yaml,
+                                                    struct plansmith_mapping_nest **nest,
+                                                    struct plansmith_error **error);
+
+// A mapping as a YAML file that timeloop-model accepts.
+plansmith_code plansmith_mapping_problem_nest_to_yaml(const struct plansmith_mapping_problem *problem,
+                                                      const struct plansmith_mapping_nest *nest,
+                                                      char **yaml,
+                                                      struct plansmith_error **error);
+
+// A mapping as a JSON list of Timeloop's directives.
+plansmith_code plansmith_mapping_problem_nest_to_json(const struct plansmith_mapping_problem *problem,
+                                                      const struct plansmith_mapping_nest *nest,
+                                                      char **json,
+                                                      struct plansmith_error **error);
+
+// Frees a problem; NULL is allowed.
+void plansmith_mapping_problem_free(struct plansmith_mapping_problem *problem);
 
 // Sets the defaults. Pass sizeof *tensor as the size.
 plansmith_code plansmith_memory_tensor_init(struct plansmith_memory_tensor *tensor, size_t size);

@@ -1,1 +1,6 @@
-//! The C face of `mapping`.
+//! The C functions of `mapping`.
+
+mod evaluation;
+mod evaluator;
+mod parts;
+mod problem;

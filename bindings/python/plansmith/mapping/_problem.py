@@ -1,0 +1,128 @@
+"""A workload on an architecture, from files or from parts."""
+
+import json
+import os
+from collections import abc
+from functools import cached_property, partial
+from typing import Any
+
+from .._ffi import StrPath, call, handle, lib, text, to_json
+from ._evaluation import Evaluation, Ideal, from_report
+from ._parts import Architecture, Mapping, Workload
+
+# A file, or what a file would hold.
+Source = StrPath | abc.Mapping[str, Any]
+# A Mapping, a list of Timeloop's directives, or YAML text of them.
+AnyMapping = Mapping | str | abc.Sequence[abc.Mapping[str, Any]] | abc.Mapping[str, Any]
+Defines = abc.Mapping[str, object]
+
+
+def inputs(sources: abc.Iterable[Source], defines: Defines | None, accelergy: bool) -> Any:
+    """A `plansmith_mapping_inputs *`."""
+    made = handle("plansmith_mapping_inputs", lib.plansmith_mapping_inputs_new)
+    for index, source in enumerate(sources, 1):
+        if isinstance(source, str | os.PathLike):
+            call(lib.plansmith_mapping_inputs_add_file, made, source)
+        else:
+            call(lib.plansmith_mapping_inputs_add_text, made, f"source {index}", to_json(source))
+    for name, value in (defines or {}).items():
+        call(lib.plansmith_mapping_inputs_define, made, name, str(value))
+    call(lib.plansmith_mapping_inputs_use_accelergy, made, accelergy)
+    return made
+
+
+class Problem:
+    """A workload, an architecture and the constraints between them. It never changes, and pickles."""
+
+    def __init__(self, architecture: Architecture, workload: Workload) -> None:
+        new = lib.plansmith_mapping_problem_new
+        self._handle = handle("plansmith_mapping_problem", new, architecture._handle, workload._handle)
+
+    @classmethod
+    def _made_by(cls, function: Any, *arguments: Any) -> "Problem":
+        problem = cls.__new__(cls)
+        problem._handle = handle("plansmith_mapping_problem", function, *arguments)
+        return problem
+
+    @classmethod
+    def parse(cls, yaml: str) -> "Problem":
+        """Read a whole problem from one YAML or JSON text."""
+        return cls._made_by(lib.plansmith_mapping_problem_parse, yaml)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Problem.parse, (self.to_yaml(),)
+
+    @cached_property
+    def _description(self) -> Any:
+        return json.loads(text(lib.plansmith_mapping_problem_describe, self._handle))
+
+    @property
+    def dimensions(self) -> dict[str, int]:
+        """The size of each dimension, in the order of their indices."""
+        return dict(self._description["dimensions"])
+
+    @property
+    def tensors(self) -> list[str]:
+        return list(self._description["tensors"])
+
+    @property
+    def levels(self) -> list[str]:
+        """The storage levels, innermost first."""
+        return [level["name"] for level in self._description["levels"]]
+
+    @property
+    def ideal(self) -> Ideal:
+        return Ideal(**self._description["ideal"])
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a user should know about how the files were read."""
+        return list(self._description["warnings"])
+
+    @property
+    def mapping(self) -> Mapping | None:
+        """The mapping that the files gave, if any."""
+        if not self._description["has_mapping"]:
+            return None
+        return Mapping._made_by(lib.plansmith_mapping_problem_nest, self._handle)
+
+    def _nest(self, mapping: AnyMapping) -> Any:
+        if isinstance(mapping, Mapping):
+            return mapping._handle
+        parse = lib.plansmith_mapping_problem_parse_nest
+        return handle("plansmith_mapping_nest", parse, self._handle, to_json(mapping))
+
+    def evaluate(self, mapping: AnyMapping | None = None) -> Evaluation:
+        """The cost of a mapping, by default the one that the files gave."""
+        nest = None if mapping is None else self._nest(mapping)
+        run = lib.plansmith_mapping_problem_evaluate
+        evaluation = handle("plansmith_mapping_evaluation", run, self._handle, nest)
+        report = json.loads(text(lib.plansmith_mapping_evaluation_to_json, evaluation))
+        return from_report(report, partial(text, lib.plansmith_mapping_evaluation_energy_chart, evaluation))
+
+    def to_yaml(self) -> str:
+        """The whole problem as one file in Timeloop's flat form."""
+        return text(lib.plansmith_mapping_problem_to_yaml, self._handle)
+
+    def mapping_to_yaml(self, mapping: AnyMapping) -> str:
+        """A mapping as a file that `timeloop-model` accepts."""
+        return text(lib.plansmith_mapping_problem_nest_to_yaml, self._handle, self._nest(mapping))
+
+    def directives(self, mapping: AnyMapping) -> list[dict[str, Any]]:
+        """A mapping as a full list of Timeloop's directives."""
+        listed = text(lib.plansmith_mapping_problem_nest_to_json, self._handle, self._nest(mapping))
+        return list(json.loads(listed))
+
+
+def load(*sources: Source, defines: Defines | None = None, accelergy: bool = False) -> Problem:
+    """Read and merge Timeloop's files, or dictionaries that hold what such files do.
+
+    `defines` sets names for templates and expressions. `accelergy` runs the installed Accelergy
+    for the energy and area tables.
+    """
+    return Problem._made_by(lib.plansmith_mapping_inputs_load, inputs(sources, defines, accelergy))
+
+
+def evaluate(*sources: Source, defines: Defines | None = None, accelergy: bool = False) -> Evaluation:
+    """The cost of the mapping in the sources, as `plansmith map eval` gives it."""
+    return load(*sources, defines=defines, accelergy=accelergy).evaluate()

@@ -1,0 +1,121 @@
+//! `plansmith map eval`.
+
+use std::path::PathBuf;
+
+use super::InputFlags;
+use crate::Result;
+use crate::cli::output::{Output, note, save, table};
+use crate::mapping::{Cost, EnergySource, Evaluation};
+use crate::plot::printable;
+
+/// The cycles, energy and accesses of the mapping in the files
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    inputs: InputFlags,
+    /// Write the mapping, in full, as YAML that timeloop-model accepts
+    #[arg(long, value_name = "MAP.yaml")]
+    output: Option<PathBuf>,
+    /// Write a chart of the energy by level and tensor
+    #[arg(long, value_name = "CHART.svg")]
+    plot: Option<PathBuf>,
+}
+
+pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
+    let problem = arguments.inputs.inputs().load()?;
+    let evaluation = problem.evaluate_given()?;
+    evaluation.warnings.iter().for_each(|warning| note("warning", printable(warning)));
+    if let (Ok(cost), Some(mapping)) = (&evaluation.outcome, problem.mapping()) {
+        save(arguments.output.as_deref(), || problem.mapping_to_yaml(mapping))?;
+        save(arguments.plot.as_deref(), || Ok(cost.energy_chart()))?;
+    }
+    output.print(|| evaluation.to_json(), || report(&evaluation))?;
+    Ok(evaluation.outcome.is_ok())
+}
+
+/// An energy with its unit, such as `1.500 µJ`.
+pub(super) fn energy(picojoules: f64) -> String {
+    let units = [("J", 1e12), ("mJ", 1e9), ("µJ", 1e6), ("nJ", 1e3)];
+    let (unit, scale) =
+        units.into_iter().find(|(_, scale)| picojoules >= *scale).unwrap_or(("pJ", 1.0));
+    format!("{:.3} {unit}", picojoules / scale)
+}
+
+fn source(source: EnergySource) -> &'static str {
+    match source {
+        EnergySource::Table => "the ERT",
+        EnergySource::BuiltIn => "Timeloop's built-in figures",
+        EnergySource::Attribute => "attributes",
+        EnergySource::Mixed => "several sources",
+    }
+}
+
+pub(super) fn report(evaluation: &Evaluation) -> String {
+    match &evaluation.outcome {
+        Ok(cost) => format!("{}\n{}\n\n{}", evaluation.loop_nest, breakdown(cost), summary(cost)),
+        Err(invalid) => {
+            format!("{}\ninvalid: {}", evaluation.loop_nest, printable(&invalid.message))
+        }
+    }
+}
+
+fn breakdown(cost: &Cost) -> String {
+    let mut rows = Vec::new();
+    let mut add = |level: &str, part: &str, counts: [String; 5], picojoules: f64| {
+        let share = format!("{:.1}%", 100.0 * picojoules / cost.energy_pj.max(f64::MIN_POSITIVE));
+        rows.push(
+            [level.into(), part.into()]
+                .into_iter()
+                .chain(counts)
+                .chain([energy(picojoules), share])
+                .collect(),
+        );
+    };
+    for level in cost.levels.iter().rev() {
+        for tensor in &level.tensors {
+            let counts =
+                [tensor.capacity, level.instances, tensor.reads, tensor.fills, tensor.updates];
+            add(&level.name, &tensor.name, counts.map(|count| count.to_string()), tensor.energy_pj);
+        }
+        if level.leakage_pj > 0.0 {
+            add(&level.name, "leakage", Default::default(), level.leakage_pj);
+        }
+    }
+    add("compute", "", Default::default(), cost.compute_energy_pj);
+    table(
+        &["level", "tensor", "words", "instances", "reads", "fills", "updates", "energy", "share"],
+        2,
+        rows,
+    )
+}
+
+fn summary(cost: &Cost) -> String {
+    let mut sources = source(cost.energy_source).to_owned();
+    if cost.energy_source == EnergySource::Mixed {
+        let used = cost.levels.iter().filter(|level| !level.tensors.is_empty());
+        sources += &format!(
+            " ({})",
+            used.map(|level| format!("{}: {}", level.name, source(level.energy_source)))
+                .collect::<Vec<_>>()
+                .join("; ")
+        );
+    }
+    let lines = [
+        format!(
+            "cycles        {} (bound by {}; ideal {})",
+            cost.cycles, cost.bound_by, cost.ideal.cycles
+        ),
+        format!(
+            "energy        {} (ideal {}), from {sources}",
+            energy(cost.energy_pj),
+            energy(cost.ideal.energy_pj)
+        ),
+        format!("energy-delay  {:.4e} pJ·cycles (ideal {:.4e})", cost.edp, cost.ideal.edp),
+        format!("utilisation   {:.2}% ({} computes)", 100.0 * cost.utilization, cost.computes),
+        match cost.area_um2 {
+            0.0 => "area          0 (no ART; Timeloop's built-in areas are 0)".into(),
+            area => format!("area          {:.4} mm²", area / 1e6),
+        },
+    ];
+    lines.map(|line| printable(&line)).join("\n")
+}

@@ -1,0 +1,9 @@
+//! The ways to split a dimension.
+
+/// The divisors of a number, smallest first.
+pub(super) fn divisors(number: u64) -> Vec<u64> {
+    let small: Vec<u64> =
+        (1..=number.isqrt()).filter(|&each| number.is_multiple_of(each)).collect();
+    let large = small.iter().rev().map(|each| number / each).filter(|&each| each > number.isqrt());
+    small.iter().copied().chain(large).collect()
+}

@@ -1,0 +1,240 @@
+//! Jinja templates, with the functions of Timeloop's front end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior};
+use parking_lot::Mutex;
+
+use crate::error::{bail, check_limit, ensure};
+use crate::yaml::{self, Node, Value};
+use crate::{Error, Result, files};
+
+const MAX_INCLUDE_DEPTH: usize = 16;
+const MAX_FILES: usize = 4096;
+const MAX_BYTES: usize = 256 << 20;
+/// Instructions that one template may run.
+const FUEL: u64 = 2_000_000;
+/// The tag that stands for an included tree, so that the tree keeps its own places.
+const INCLUDED: &str = "plansmith-included";
+
+/// A template function of a path and, for some, dot-separated keys.
+type Function = fn(&Reader, &str, &str) -> Result<String>;
+
+#[derive(Default)]
+struct State {
+    search_path: Vec<PathBuf>,
+    included: Vec<Node>,
+    used_names: BTreeSet<String>,
+    files: usize,
+    bytes: usize,
+    /// The error inside a template function, which Jinja would only know as text.
+    failure: Option<Error>,
+}
+
+/// Reads files that may be templates. Clones share their state.
+#[derive(Clone)]
+pub struct Reader {
+    defines: Arc<BTreeMap<String, serde_json::Value>>,
+    state: Arc<Mutex<State>>,
+    folder: PathBuf,
+    depth: usize,
+}
+
+impl Reader {
+    pub fn new(defines: &[(String, String)]) -> Self {
+        let defines = defines
+            .iter()
+            .map(|(name, value)| (name.clone(), yaml::plain_to_json(value)))
+            .collect();
+        Self { defines: Arc::new(defines), state: Arc::default(), folder: ".".into(), depth: 0 }
+    }
+
+    /// Whether any template has mentioned this name.
+    pub fn has_used(&self, name: &str) -> bool {
+        self.state.lock().used_names.contains(name)
+    }
+
+    pub fn read_file(&self, path: &Path) -> Result<Vec<Node>> {
+        ensure!(
+            path.extension().is_none_or(|ending| ending != "cfg"),
+            "{}: libconfig files are not supported; write it as YAML",
+            path.display()
+        );
+        self.inside(path)?.read_text(&path.display().to_string(), &files::read_text(path)?)
+    }
+
+    pub fn read_text(&self, name: &str, text: &str) -> Result<Vec<Node>> {
+        let rendered = self.render(name, text)?;
+        let is_shifted = rendered.trim_end().lines().count() != text.trim_end().lines().count();
+        let mut documents = yaml::parse(
+            &if is_shifted { format!("{name} (after templating)") } else { name.into() },
+            &rendered,
+        )?;
+        documents.iter_mut().try_for_each(|document| self.fill_in(document))?;
+        Ok(documents)
+    }
+
+    /// The reader for what a file includes.
+    fn inside(&self, path: &Path) -> Result<Self> {
+        let mut state = self.state.lock();
+        state.files += 1;
+        check_limit("nested includes", self.depth, MAX_INCLUDE_DEPTH)
+            .and(check_limit("files", state.files, MAX_FILES))
+            .map_err(|error| error.at(path.display()))?;
+        let whole = std::path::absolute(path).map_err(|cause| files::io_error(path, cause))?;
+        Ok(Self {
+            folder: whole.parent().unwrap_or(&whole).into(),
+            depth: self.depth + 1,
+            ..self.clone()
+        })
+    }
+
+    fn charge(&self, bytes: usize) -> Result<()> {
+        let mut state = self.state.lock();
+        state.bytes += bytes;
+        check_limit("bytes of included text", state.bytes, MAX_BYTES)
+    }
+
+    fn fill_in(&self, node: &mut Node) -> Result<()> {
+        if node.tag.as_deref() == Some(INCLUDED) {
+            let tree = node
+                .text()?
+                .parse()
+                .ok()
+                .and_then(|index: usize| self.state.lock().included.get(index).cloned());
+            *node = tree.ok_or_else(|| node.error("an include must stand alone as a value"))?;
+            return node.locate(self.charge(node.measure().0));
+        }
+        match &mut node.value {
+            Value::List(items) => items.iter_mut().try_for_each(|item| self.fill_in(item)),
+            Value::Map(entries) => {
+                entries.iter_mut().try_for_each(|(_, value)| self.fill_in(value))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn render(&self, name: &str, text: &str) -> Result<String> {
+        if !text.contains("{{") && !text.contains("{%") {
+            return Ok(text.into());
+        }
+        let environment = self.environment();
+        let rendered = environment.template_from_str(text).and_then(|template| {
+            self.state.lock().used_names.extend(template.undeclared_variables(false));
+            template.render(Serde(&*self.defines))
+        });
+        rendered.map_err(|cause| {
+            let line = cause.line().unwrap_or(1);
+            let inner = self.state.lock().failure.take();
+            inner.unwrap_or_else(|| describe(&cause, text)).at(format!("{name}:{line}"))
+        })
+    }
+
+    fn environment(&self) -> Environment<'static> {
+        let mut environment = Environment::new();
+        environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+        environment.set_fuel(Some(FUEL));
+        environment.set_debug(true);
+        let folder = self.folder.display().to_string();
+        environment.add_function("cwd", move || folder.clone());
+        let reader = self.clone();
+        environment.add_function("path_exists", move |path: String| reader.find(&path).is_ok());
+        let functions: [(&str, Function); 5] = [
+            ("add_to_path", |reader, path, _| {
+                reader.state.lock().search_path.push(reader.folder.join(path));
+                Ok(String::new())
+            }),
+            ("find_path", |reader, path, _| Ok(reader.find(path)?.display().to_string())),
+            ("include", |reader, path, keys| {
+                Ok(reader.stand_in(reader.include(&reader.find(path)?, keys)?))
+            }),
+            ("include_all", Self::include_all),
+            ("include_text", |reader, path, _| {
+                let path = reader.find(path)?;
+                let text = reader
+                    .inside(&path)?
+                    .render(&path.display().to_string(), &files::read_text(&path)?)?;
+                reader.charge(text.len()).map(|()| text)
+            }),
+        ];
+        for (name, function) in functions {
+            let reader = self.clone();
+            environment.add_function(name, move |path: String, keys: Option<String>| {
+                function(&reader, &path, keys.as_deref().unwrap_or("")).map_err(|error| {
+                    reader.state.lock().failure = Some(error);
+                    minijinja::Error::from(minijinja::ErrorKind::InvalidOperation)
+                })
+            });
+        }
+        environment
+    }
+
+    /// Looks beside the template, then along `add_to_path`, then in the working folder.
+    fn find(&self, path: &str) -> Result<PathBuf> {
+        let added = self.state.lock().search_path.clone();
+        let candidates = [&self.folder].into_iter().chain(&added).map(|folder| folder.join(path));
+        candidates
+            .chain([path.into()])
+            .find(|found| found.exists())
+            .ok_or_else(|| Error::invalid(format!("cannot find `{path}` to include")))
+    }
+
+    /// The part of a file under dot-separated keys.
+    fn include(&self, path: &Path, keys: &str) -> Result<Node> {
+        let documents = self.read_file(path)?;
+        let Some(mut node) = documents.first() else { bail!("{} is empty", path.display()) };
+        for key in keys.split('.').filter(|key| !key.is_empty()) {
+            node = node.require(key)?;
+        }
+        Ok(node.clone())
+    }
+
+    /// One list of the parts of all files that match a pattern with one `*` in its file name.
+    fn include_all(&self, pattern: &str, keys: &str) -> Result<String> {
+        let (folder, name) = pattern.rsplit_once('/').unwrap_or((".", pattern));
+        let folder = self.find(folder)?;
+        let matches = |found: &str| match name.split_once('*') {
+            Some((start, end)) => found.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            None => found == name,
+        };
+        let listing = folder.read_dir().map_err(|cause| files::io_error(&folder, cause))?;
+        let paths: BTreeSet<_> = listing
+            .flatten()
+            .filter(|entry| matches(&entry.file_name().to_string_lossy()))
+            .map(|entry| entry.path())
+            .collect();
+        let mut items = Vec::new();
+        for path in paths {
+            items.extend_from_slice(self.include(&path, keys)?.one_or_many());
+        }
+        Ok(self.stand_in(Node {
+            value: Value::List(items),
+            tag: None,
+            file: pattern.into(),
+            line: 1,
+        }))
+    }
+
+    fn stand_in(&self, tree: Node) -> String {
+        let included = &mut self.state.lock().included;
+        included.push(tree);
+        format!("!{INCLUDED} {}", included.len() - 1)
+    }
+}
+
+fn describe(cause: &minijinja::Error, text: &str) -> Error {
+    let source = cause.range().and_then(|range| text.get(range)).unwrap_or_default();
+    let detail = cause.detail().map_or(String::new(), |detail| format!(" ({detail})"));
+    match cause.kind() {
+        minijinja::ErrorKind::OutOfFuel => {
+            Error::limit(format!("the template passes the limit of {FUEL} steps"))
+        }
+        minijinja::ErrorKind::UndefinedError => Error::invalid(format!(
+            "`{source}` uses an undefined name{detail}; set it with -D name=value"
+        )),
+        kind => Error::invalid(format!("{kind} in the template at `{source}`{detail}")),
+    }
+}

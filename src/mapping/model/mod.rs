@@ -1,0 +1,213 @@
+//! The cost model: from a row to counts, cycles and energy, with no allocation and no names.
+
+mod array;
+mod cost;
+mod edges;
+pub mod footprint;
+pub mod ideal;
+pub mod nest;
+mod traffic;
+mod transfer;
+
+pub use cost::{LevelModel, Score};
+pub use traffic::Accesses;
+
+use super::architecture::Architecture;
+use super::names::members;
+use super::row::{Layout, Reuse};
+use super::workload::Workload;
+use footprint::{Extents, Footprint};
+use nest::{Nest, POINT};
+
+/// Why a row is not a valid mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Malformed { level: usize },
+    Factors { dimension: usize, product: u64 },
+    Homeless { tensor: usize },
+    Fanout { level: usize, axis: usize, needed: u64, available: u64 },
+    Capacity { level: usize, needed: u64 },
+    Underused { level: usize, used: u64 },
+    Overflow,
+}
+
+/// An architecture and a workload, as flat figures.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub layout: Layout,
+    pub sizes: Extents,
+    pub computes: u64,
+    most_iterations: u64,
+    pub tensors: Vec<Footprint>,
+    pub levels: Vec<LevelModel>,
+    pub reuse: Vec<Reuse>,
+    pub compute_mesh: [u64; 2],
+    pub compute_energy: f64,
+    pub network_latency: u64,
+}
+
+/// Working space for one evaluation, which holds its details afterwards.
+///
+/// Lists by level and tensor are indexed by [`Model::cell`], and are set only for kept tensors.
+#[derive(Clone, Debug)]
+pub struct Scratch {
+    pub nest: Nest,
+    grid: array::Grid,
+    /// The words of a tile, as if no factor were imperfect.
+    tiles: Vec<u64>,
+    transfers: Vec<transfer::Transfer>,
+    exchanges: Vec<traffic::Exchange>,
+    /// The words that a tile takes in its buffer.
+    pub occupied: Vec<u64>,
+    pub accesses: Vec<Accesses>,
+    /// The accesses of all instances together, set only for a padded nest.
+    totals: Vec<Accesses>,
+    pub energies: Vec<f64>,
+    pub leakage: Vec<f64>,
+    pub cycles: Vec<u64>,
+    pub compute_cycles: u64,
+    pub compute_energy: f64,
+}
+
+impl Model {
+    /// Both parts have been checked against each other.
+    pub fn new(architecture: &Architecture, workload: &Workload, reuse: Vec<Reuse>) -> Self {
+        let mut sizes = POINT;
+        sizes[..workload.sizes.len()].copy_from_slice(&workload.sizes);
+        let levels = architecture.levels.len();
+        Self {
+            layout: Layout { levels, dimensions: workload.sizes.len() },
+            sizes,
+            computes: workload.computes(),
+            most_iterations: workload.most_iterations(),
+            tensors: workload
+                .tensors
+                .iter()
+                .map(|tensor| Footprint::new(tensor, &workload.sizes))
+                .collect(),
+            levels: (0..levels)
+                .map(|level| LevelModel::new(architecture, workload, level))
+                .collect(),
+            reuse,
+            compute_mesh: [architecture.compute.mesh_x, architecture.compute.mesh_y],
+            compute_energy: architecture.compute.energy(),
+            network_latency: architecture
+                .levels
+                .iter()
+                .fold(0, |sum, level| level.network_latency.saturating_add(sum)),
+        }
+    }
+
+    pub fn scratch(&self) -> Scratch {
+        let (levels, cells) = (self.levels.len(), self.levels.len() * self.tensors.len());
+        Scratch {
+            nest: Nest::new(self),
+            grid: Default::default(),
+            tiles: vec![0; cells],
+            transfers: vec![Default::default(); levels],
+            exchanges: vec![Default::default(); levels],
+            occupied: vec![0; cells],
+            accesses: vec![Default::default(); cells],
+            totals: vec![Default::default(); cells],
+            energies: vec![0.0; cells],
+            leakage: vec![0.0; levels],
+            cycles: vec![0; levels],
+            compute_cycles: 0,
+            compute_energy: 0.0,
+        }
+    }
+
+    #[inline]
+    pub fn cell(&self, level: usize, tensor: usize) -> usize {
+        level * self.tensors.len() + tensor
+    }
+
+    pub fn compute_instances(&self) -> u64 {
+        self.compute_mesh[0] * self.compute_mesh[1]
+    }
+
+    /// Scores a row of `layout.row_len()` numbers.
+    pub fn evaluate(&self, row: &[u32], scratch: &mut Scratch) -> Result<Score, Fault> {
+        scratch.nest.read(self, row)?;
+        let kept = scratch.nest.tiers.iter().fold(0, |kept, tier| kept | tier.keep);
+        if (kept.trailing_ones() as usize) < self.tensors.len() {
+            return Err(Fault::Homeless { tensor: kept.trailing_ones() as usize });
+        }
+        self.check_fanout(&scratch.nest)?;
+        self.measure_tiles(scratch);
+        self.check_capacity(scratch)?;
+        for tensor in 0..self.tensors.len() {
+            traffic::count(self, scratch, tensor);
+        }
+        cost::score(self, scratch)
+    }
+
+    /// Like Timeloop, compares the instances in use with each mesh over the whole chip, so a level
+    /// may borrow fan-out that the levels above it leave idle.
+    fn check_fanout(&self, nest: &Nest) -> Result<(), Fault> {
+        let mut used = [1_u64, 1];
+        for (level, tier) in nest.tiers.iter().enumerate().rev() {
+            let hardware = &self.levels[level];
+            for (axis, used) in used.iter_mut().enumerate() {
+                *used *= tier.fanout[axis];
+                let (needed, available) = (tier.fanout[axis], hardware.fanout[axis]);
+                if *used > hardware.mesh[axis] * available
+                    || (needed > 1 && hardware.fanout == [1, 1])
+                {
+                    return Err(Fault::Fanout { level, axis, needed, available });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn measure_tiles(&self, scratch: &mut Scratch) {
+        for (level, tier) in scratch.nest.tiers.iter().enumerate() {
+            for tensor in members(tier.keep) {
+                let words = self.tensors[tensor].words(&tier.extents);
+                scratch.tiles[self.cell(level, tensor)] = words;
+                scratch.occupied[self.cell(level, tensor)] = match scratch.nest.padded {
+                    0 => words,
+                    _ => self.tensors[tensor].words(&self.clipped(&tier.extents)),
+                };
+            }
+        }
+    }
+
+    /// The part of a box at the origin that lies inside the workload.
+    pub fn clipped(&self, extents: &Extents) -> Extents {
+        std::array::from_fn(|dimension| extents[dimension].min(self.sizes[dimension]))
+    }
+
+    fn check_capacity(&self, scratch: &Scratch) -> Result<(), Fault> {
+        for (level, (tier, hardware)) in scratch.nest.tiers.iter().zip(&self.levels).enumerate() {
+            let words = members(tier.keep).fold(0, |sum, tensor| {
+                scratch.occupied[self.cell(level, tensor)].saturating_add(sum)
+            });
+            if words > hardware.capacity {
+                return Err(Fault::Capacity { level, needed: words });
+            }
+            if words < hardware.least_use {
+                return Err(Fault::Underused { level, used: words });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Scratch {
+    /// The accesses of all the instances in use together.
+    pub fn total(&self, model: &Model, level: usize, tensor: usize) -> Accesses {
+        let cell = model.cell(level, tensor);
+        if self.nest.padded != 0 {
+            return self.totals[cell];
+        }
+        let (Accesses { reads, fills, updates }, instances) =
+            (self.accesses[cell], self.nest.tiers[level].instances);
+        Accesses {
+            reads: reads * instances,
+            fills: fills * instances,
+            updates: updates * instances,
+        }
+    }
+}

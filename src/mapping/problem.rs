@@ -1,0 +1,102 @@
+//! A workload on an architecture, with whatever else its files said.
+
+use serde_json::{Map, json};
+
+use super::architecture::Architecture;
+use super::constraints::Constraints;
+use super::loops::Mapping;
+use super::model::Model;
+use super::row::{Layout, Reuse};
+use super::workload::Workload;
+use crate::Result;
+use crate::error::ensure;
+
+/// A workload, an architecture and the constraints on mappings between them.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub(super) architecture: Architecture,
+    pub(super) workload: Workload,
+    pub(super) constraints: Constraints,
+    pub(super) mapping: Option<Mapping>,
+    pub(super) warnings: Vec<String>,
+    /// Set for v0.4 designs, where a mapping leaves to the constraints whatever it does not say.
+    pub(super) completes_mappings: bool,
+    /// The v0.4 containers, which directives may name.
+    pub(super) containers: Vec<String>,
+}
+
+impl Problem {
+    /// A problem with no constraints.
+    pub fn new(architecture: Architecture, workload: Workload) -> Result<Self> {
+        workload.check()?;
+        ensure!(!architecture.levels.is_empty(), "the architecture has no storage level");
+        for level in &architecture.levels {
+            let gate = level.power_gated_at.iter().map(|name| architecture.level(name));
+            let scaled = level.bandwidth_scales.keys().map(|name| workload.tensor(name));
+            gate.chain(scaled)
+                .try_for_each(|index| index.map(drop).map_err(|error| error.at(&level.name)))?;
+        }
+        let constraints = Constraints::none(architecture.levels.len());
+        Ok(Self {
+            architecture,
+            workload,
+            constraints,
+            mapping: None,
+            warnings: Vec::new(),
+            completes_mappings: false,
+            containers: Vec::new(),
+        })
+    }
+
+    /// The accelerator. A v0.4 `spatial:` appears as a level of its own that keeps nothing.
+    pub fn architecture(&self) -> &Architecture {
+        &self.architecture
+    }
+
+    /// The layer.
+    pub fn workload(&self) -> &Workload {
+        &self.workload
+    }
+
+    /// The mapping that the files gave, if any.
+    pub fn mapping(&self) -> Option<&Mapping> {
+        self.mapping.as_ref()
+    }
+
+    /// What a user should know about how the files were read.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The names in the order of their indices, the sizes and the ideal bound, as a JSON object.
+    pub(crate) fn describe(&self) -> String {
+        let (architecture, workload) = (&self.architecture, &self.workload);
+        let level = |(index, level): (usize, &super::Level)| {
+            let fanout = architecture.fanout(index);
+            json!({"name": level.name, "entries": level.entries, "instances": level.instances(), "fanout": fanout})
+        };
+        let description = json!({
+            "dimensions": workload.dimension_names().zip(&workload.sizes).map(|(name, size)| (name.into(), json!(size))).collect::<Map<_, _>>(),
+            "tensors": workload.tensor_names().collect::<Vec<_>>(),
+            "levels": architecture.levels.iter().enumerate().map(level).collect::<Vec<_>>(),
+            "area_um2": architecture.area_um2(),
+            "ideal": self.ideal(),
+            "has_mapping": self.mapping.is_some(),
+            "warnings": self.warnings,
+        });
+        description.to_string()
+    }
+
+    pub(super) fn layout(&self) -> Layout {
+        Layout { levels: self.architecture.levels.len(), dimensions: self.workload.sizes.len() }
+    }
+
+    /// The reuse that the constraints forgo at each level.
+    pub(super) fn reuse(&self) -> Vec<Reuse> {
+        self.constraints.levels.iter().map(|rules| rules.reuse).collect()
+    }
+
+    pub(super) fn model(&self, reuse: Vec<Reuse>) -> Model {
+        Model::new(&self.architecture, &self.workload, reuse)
+    }
+}

@@ -1,0 +1,14 @@
+//! The cost model, its files and its command.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod cases;
+mod command;
+mod evaluator;
+mod files;
+mod fresh;
+mod random;
+mod reference;
+mod timeloop;
+mod walker;
