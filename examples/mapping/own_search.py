@@ -7,7 +7,9 @@ import numpy as np
 from plansmith import mapping
 
 HERE = Path(__file__).parent
-problem = mapping.load(*(HERE / f"{name}.yaml" for name in ("accelerator", "tables", "conv", "mapping")))
+problem = mapping.load(
+    *(HERE / f"{name}.yaml" for name in ("accelerator", "tables", "conv", "mapping"))
+)
 assert problem.mapping is not None
 evaluator = mapping.Evaluator(problem)
 
@@ -19,5 +21,7 @@ fields.keep[:, problem.levels.index("Registers")] = random.integers(0, 8, len(ro
 
 scores = evaluator.score(rows)
 best = np.argmin(scores["energy_pj"] * scores["cycles"])
-print(f"from {problem.evaluate().energy_pj / 1e6:.1f} uJ to {scores['energy_pj'][best] / 1e6:.1f} uJ")
+print(
+    f"from {problem.evaluate().energy_pj / 1e6:.1f} uJ to {scores['energy_pj'][best] / 1e6:.1f} uJ"
+)
 print(problem.mapping_to_yaml(evaluator.decode(rows[best])))

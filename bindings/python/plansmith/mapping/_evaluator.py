@@ -15,7 +15,9 @@ Rows = NDArray[np.uint32]
 VIOLATIONS = (None, "capacity", "fanout", "factors", "bypass", "underused", "malformed", "overflow")
 """What each value of a score's `invalid` means."""
 
-_SCORE = np.dtype([("cycles", "u8"), ("energy_pj", "f8"), ("utilization", "f8"), ("invalid", "i4")], align=True)
+_SCORE = np.dtype(
+    [("cycles", "u8"), ("energy_pj", "f8"), ("utilization", "f8"), ("invalid", "i4")], align=True
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +41,12 @@ class Evaluator:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self._handle = handle("plansmith_mapping_evaluator", lib.plansmith_mapping_evaluator_new, problem._handle)
-        self.row_length: int = value("size_t", lib.plansmith_mapping_evaluator_row_length, self._handle)
+        self._handle = handle(
+            "plansmith_mapping_evaluator", lib.plansmith_mapping_evaluator_new, problem._handle
+        )
+        self.row_length: int = value(
+            "size_t", lib.plansmith_mapping_evaluator_row_length, self._handle
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Evaluator, (self.problem,)
@@ -55,12 +61,16 @@ class Evaluator:
     def decode(self, row: ArrayLike) -> Mapping:
         """The mapping in a row."""
         cells = ffi.from_buffer("uint32_t[]", self._rows(row))
-        return Mapping._made_by(lib.plansmith_mapping_evaluator_decode, self._handle, cells, len(cells))
+        return Mapping._made_by(
+            lib.plansmith_mapping_evaluator_decode, self._handle, cells, len(cells)
+        )
 
     def fields(self, rows: Rows) -> Fields:
         """The parts of a row, or of an array of rows, as views that write through."""
         if self._rows(rows) is not rows:
-            raise Error("the rows must be a C-contiguous uint32 array, so that views can write to it")
+            raise Error(
+                "the rows must be a C-contiguous uint32 array, so that views can write to it"
+            )
         count = len(self.problem.dimensions)
         levels = rows.reshape(*rows.shape[:-1], len(self.problem.levels), 4 * count + 2)
         lists = [levels[..., part * count : (part + 1) * count] for part in range(4)]
@@ -73,7 +83,9 @@ class Evaluator:
             keep=levels[..., -1],
         )
 
-    def score(self, rows: ArrayLike, *, threads: int = 0, out: NDArray[np.void] | None = None) -> NDArray[np.void]:
+    def score(
+        self, rows: ArrayLike, *, threads: int = 0, out: NDArray[np.void] | None = None
+    ) -> NDArray[np.void]:
         """A record for each row: `cycles`, `energy_pj`, `utilization` and `invalid`.
 
         `invalid` indexes VIOLATIONS; an invalid row has infinite energy and the most cycles.
@@ -87,7 +99,14 @@ class Evaluator:
             raise Error("out must be the result of scoring as many rows")
         source = ffi.from_buffer("uint32_t[]", cells)
         target = ffi.from_buffer("plansmith_mapping_score[]", scores)
-        call(lib.plansmith_mapping_evaluator_score, self._handle, source, scores.size, threads, target)
+        call(
+            lib.plansmith_mapping_evaluator_score,
+            self._handle,
+            source,
+            scores.size,
+            threads,
+            target,
+        )
         return scores
 
     def _rows(self, rows: ArrayLike) -> Rows:

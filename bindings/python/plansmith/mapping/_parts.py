@@ -19,7 +19,9 @@ class Workload:
         for name, size in dimensions.items():
             call(lib.plansmith_mapping_workload_add_dimension, self._handle, name, size)
 
-    def add_tensor(self, name: str, ranks: abc.Iterable[Rank], *, output: bool = False) -> "Workload":
+    def add_tensor(
+        self, name: str, ranks: abc.Iterable[Rank], *, output: bool = False
+    ) -> "Workload":
         """Add a tensor. The ranks `["C", {"R": 1, "P": 2}]` index it by [C][R + 2 * P]."""
         call(lib.plansmith_mapping_workload_add_tensor, self._handle, name, output)
         for rank in ranks:
@@ -79,7 +81,9 @@ class Architecture:
     ) -> "Architecture":
         """Add a level above the others. Sizes are in words, for one instance; None is unbounded."""
         figures = {key: given for key, given in locals().items() if key not in _NOT_FIELDS}
-        level = growable("plansmith_mapping_level", mesh_x=mesh[0], mesh_y=mesh[1], is_dram=dram, **figures)
+        level = growable(
+            "plansmith_mapping_level", mesh_x=mesh[0], mesh_y=mesh[1], is_dram=dram, **figures
+        )
         call(lib.plansmith_mapping_architecture_add_level, self._handle, name, level)
         return self
 
@@ -105,7 +109,14 @@ class Mapping:
         """Add a loop outside the level's earlier loops on the same axis."""
         if axis not in _AXES:
             raise Error(f"the axis is {axis!r}; it must be time, x or y")
-        call(lib.plansmith_mapping_nest_add_loop, self._handle, level, dimension, factor, _AXES.index(axis))
+        call(
+            lib.plansmith_mapping_nest_add_loop,
+            self._handle,
+            level,
+            dimension,
+            factor,
+            _AXES.index(axis),
+        )
         return self
 
     def bypass(self, level: str, *tensors: str) -> "Mapping":

@@ -36,7 +36,9 @@ class Problem:
 
     def __init__(self, architecture: Architecture, workload: Workload) -> None:
         new = lib.plansmith_mapping_problem_new
-        self._handle = handle("plansmith_mapping_problem", new, architecture._handle, workload._handle)
+        self._handle = handle(
+            "plansmith_mapping_problem", new, architecture._handle, workload._handle
+        )
 
     @classmethod
     def _made_by(cls, function: Any, *arguments: Any) -> "Problem":
@@ -98,7 +100,9 @@ class Problem:
         run = lib.plansmith_mapping_problem_evaluate
         evaluation = handle("plansmith_mapping_evaluation", run, self._handle, nest)
         report = json.loads(text(lib.plansmith_mapping_evaluation_to_json, evaluation))
-        return from_report(report, partial(text, lib.plansmith_mapping_evaluation_energy_chart, evaluation))
+        return from_report(
+            report, partial(text, lib.plansmith_mapping_evaluation_energy_chart, evaluation)
+        )
 
     def to_yaml(self) -> str:
         """The whole problem as one file in Timeloop's flat form."""
@@ -123,6 +127,8 @@ def load(*sources: Source, defines: Defines | None = None, accelergy: bool = Fal
     return Problem._made_by(lib.plansmith_mapping_inputs_load, inputs(sources, defines, accelergy))
 
 
-def evaluate(*sources: Source, defines: Defines | None = None, accelergy: bool = False) -> Evaluation:
+def evaluate(
+    *sources: Source, defines: Defines | None = None, accelergy: bool = False
+) -> Evaluation:
     """The cost of the mapping in the sources, as `plansmith map eval` gives it."""
     return load(*sources, defines=defines, accelergy=accelergy).evaluate()
