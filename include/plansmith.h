@@ -138,6 +138,9 @@
 // A call that updates the weights.
 #define PLANSMITH_PLACEMENT_TRAIN 2
 
+// The most dimensions of a shape.
+#define PLANSMITH_RUNTIME_MAX_RANK 8
+
 // The times and sizes of L stages and of the loss after them. It never changes. The caller frees
 // it with plansmith_checkpoint_chain_free.
 typedef struct plansmith_checkpoint_chain plansmith_checkpoint_chain;
@@ -215,6 +218,14 @@ typedef struct plansmith_placement_score plansmith_placement_score;
 
 // The result of a placement search. It outlives its problem. Plans go by rank; 0 is the best.
 typedef struct plansmith_placement_solution plansmith_placement_solution;
+
+// A compiled graph. It serves one call at a time, from any thread, and refuses a second, also from
+// its own callbacks. The caller frees it with plansmith_runtime_free. A pipelined one owns two
+// threads, so it does not survive a fork.
+typedef struct plansmith_runtime plansmith_runtime;
+
+// A graph and the host's code for it. The caller frees it with plansmith_runtime_program_free.
+typedef struct plansmith_runtime_program plansmith_runtime_program;
 
 // What a fallible function returns: PLANSMITH_OK or a PLANSMITH_ERROR_ value.
 typedef int32_t plansmith_code;
@@ -639,6 +650,148 @@ typedef struct plansmith_placement_improvement {
   // The new best makespan.
   uint64_t makespan_us;
 } plansmith_placement_improvement;
+
+// Gives `bytes`, never 0, at a multiple of `alignment`; NULL if there is no memory.
+typedef void *(*plansmith_runtime_allocate_fn)(const char *device,
+                                               uint64_t bytes,
+                                               uint64_t alignment,
+                                               void *user);
+
+// Takes back a block, which no work uses any more.
+typedef void (*plansmith_runtime_free_fn)(const char *device, void *data, uint64_t bytes, void *user);
+
+// A tensor's address, size and shape. The runtime never reads or writes through the address, and
+// the dimensions mean something only to the host.
+typedef struct plansmith_runtime_view {
+  // NULL where a tensor has no memory, or where only its shape is given.
+  void *data;
+  uint64_t bytes;
+  size_t rank;
+  int64_t shape[8];
+} plansmith_runtime_view;
+
+// A copy between devices or formats, valid during the callback. Fields may be added at its end.
+typedef struct plansmith_runtime_transfer {
+  // The size of this struct in the library.
+  size_t size;
+  // The tensor's index in the graph.
+  size_t tensor;
+  // What to read, with its size and shape.
+  struct plansmith_runtime_view source;
+  // Where to write it.
+  void *destination;
+  const char *source_device;
+  const char *destination_device;
+  // The copy may be queued on this device's `stream`; it must come after that stream's earlier work.
+  const char *stream_device;
+  uint32_t stream;
+  uint32_t source_format;
+  uint32_t destination_format;
+} plansmith_runtime_transfer;
+
+// Copies a tensor, changing its format if the two differ. Returns 0 on success.
+typedef int32_t (*plansmith_runtime_copy_fn)(const struct plansmith_runtime_transfer *transfer,
+                                             void *user);
+
+// Returns 0 once all work on the device has ended.
+typedef int32_t (*plansmith_runtime_synchronize_fn)(const char *device, void *user);
+
+// Makes later work on one stream wait for all that has been launched on another. Returns 0 on success.
+typedef int32_t (*plansmith_runtime_wait_fn)(const char *device,
+                                             uint32_t stream,
+                                             const char *on_device,
+                                             uint32_t on_stream,
+                                             void *user);
+
+// Memory and devices; NULL stands for the defaults, which serve the device "cpu" from host memory.
+// Every callback runs on the thread that called the runtime, and must not throw or longjmp.
+typedef struct plansmith_runtime_host {
+  // Set by plansmith_runtime_host_init.
+  size_t size;
+  // NULL, together with `free`, for host memory, whose blocks C's free takes back.
+  plansmith_runtime_allocate_fn allocate;
+  // Given if and only if `allocate` is.
+  plansmith_runtime_free_fn free;
+  // NULL for memmove, which serves only copies within "cpu" and one format.
+  plansmith_runtime_copy_fn copy;
+  // Runs before memory is freed or handed over. NULL if launches end before they return.
+  plansmith_runtime_synchronize_fn synchronize;
+  // Runs for edges between streams. NULL to synchronize the other device instead.
+  plansmith_runtime_wait_fn wait;
+  // Handed to each callback.
+  void *user;
+} plansmith_runtime_host;
+
+// One call of a kernel, valid during the callback. Fields may be added at its end.
+typedef struct plansmith_runtime_call {
+  // The size of this struct in the library.
+  size_t size;
+  // The kernel's index in the graph.
+  size_t kernel;
+  // Its inputs, and then its shape inputs.
+  const struct plansmith_runtime_view *inputs;
+  size_t input_count;
+  // Only infer and settle may change these, and only their bytes, rank and shape.
+  struct plansmith_runtime_view *outputs;
+  size_t output_count;
+  // Only resize may change these, and only their bytes.
+  struct plansmith_runtime_view *workspaces;
+  size_t workspace_count;
+  // The stream to launch on.
+  uint32_t stream;
+} plansmith_runtime_call;
+
+// Returns 0 on success; any other number stops the run. It must not throw or longjmp.
+typedef int32_t (*plansmith_runtime_call_fn)(const struct plansmith_runtime_call *call, void *user);
+
+// The host's code for one kernel. Its callbacks never run at the same time as each other. One with
+// infer, resize or settle makes the whole graph dynamic.
+typedef struct plansmith_runtime_kernel {
+  // Set by plansmith_runtime_kernel_init.
+  size_t size;
+  // Starts it, on the caller's thread. NULL for a skipped or no-op kernel, which costs nothing.
+  plansmith_runtime_call_fn launch;
+  // Sets the outputs' shapes and sizes, in every run; on the runtime's thread when pipelined.
+  plansmith_runtime_call_fn infer;
+  // Sets the workspaces' sizes whenever a shape has changed; on another such thread.
+  plansmith_runtime_call_fn resize;
+  // Sets shapes that depend on results, once the kernel has ended; on the caller's thread.
+  // Infer then gives the largest they can be. The pipeline drains after such a kernel.
+  plansmith_runtime_call_fn settle;
+  // Handed to each callback.
+  void *user;
+  // If not 0, infer and resize get the inputs' addresses. The pipeline drains before such a kernel.
+  uint32_t reads_values;
+} plansmith_runtime_kernel;
+
+// How a dynamic graph runs; NULL stands for the defaults.
+typedef struct plansmith_runtime_options {
+  // Set by plansmith_runtime_options_init.
+  size_t size;
+  // If not 0, the default, infer and resize run ahead of the launches, each on its own thread.
+  uint32_t pipelined;
+  // If not 0, a run's allocations are merged into one block for each device, which later runs use
+  // until they outgrow it.
+  uint32_t replay;
+} plansmith_runtime_options;
+
+// The host's memory for an input, a weight or an output.
+typedef struct plansmith_runtime_binding {
+  // Set by plansmith_runtime_binding_init.
+  size_t size;
+  // NULL unbinds; a dry run still takes the shape.
+  void *data;
+  // Its size; for an output, the room there is.
+  uint64_t bytes;
+  // Its dimensions; may be NULL.
+  const int64_t *shape;
+  // How many.
+  size_t rank;
+  // NULL for the tensor's own.
+  const char *device;
+  // A number of the host's for the layout.
+  uint32_t format;
+} plansmith_runtime_binding;
 
 #ifdef __cplusplus
 extern "C" {
@@ -1556,6 +1709,124 @@ plansmith_code plansmith_placement_solution_overflow(const struct plansmith_plac
 plansmith_code plansmith_placement_solution_to_json(const struct plansmith_placement_solution *solution,
                                                     char **json,
                                                     struct plansmith_error **error);
+
+// Sets the defaults. Pass sizeof *host as the size.
+plansmith_code plansmith_runtime_host_init(struct plansmith_runtime_host *host, size_t size);
+
+// Frees a block that was handed over by a runtime with the default allocator, as C's free does.
+void plansmith_runtime_host_memory_free(void *data);
+
+// Sets the defaults. Pass sizeof *kernel as the size.
+plansmith_code plansmith_runtime_kernel_init(struct plansmith_runtime_kernel *kernel, size_t size);
+
+// Makes a program with no code yet, from a copy of the graph.
+plansmith_code plansmith_runtime_program_new(const struct plansmith_memory_graph *graph,
+                                             struct plansmith_runtime_program **program,
+                                             struct plansmith_error **error);
+
+// Gives a kernel its code; NULL marks it as skipped. Every kernel needs this, unless the graph is
+// launched whole. Its user pointer must outlive the runtimes.
+plansmith_code plansmith_runtime_program_set_kernel(struct plansmith_runtime_program *program,
+                                                    size_t index,
+                                                    const struct plansmith_runtime_kernel *kernel,
+                                                    struct plansmith_error **error);
+
+// Gives a tensor the dimensions that its views show, and its format: a number of the host's for
+// its layout, 0 by default.
+plansmith_code plansmith_runtime_program_describe(struct plansmith_runtime_program *program,
+                                                  size_t tensor,
+                                                  const int64_t *shape,
+                                                  size_t rank,
+                                                  uint32_t format,
+                                                  struct plansmith_error **error);
+
+// Launches the whole graph through one callback, in place of its kernels. The call's inputs are
+// all tensors by index, and its workspaces those of all kernels.
+plansmith_code plansmith_runtime_program_set_graph_launch(struct plansmith_runtime_program *program,
+                                                          plansmith_runtime_call_fn callback,
+                                                          void *user,
+                                                          struct plansmith_error **error);
+
+// Sets a callback that runs after each run, with the devices idle. The call's outputs are the
+// graph's, in order.
+plansmith_code plansmith_runtime_program_set_debug(struct plansmith_runtime_program *program,
+                                                   plansmith_runtime_call_fn callback,
+                                                   void *user,
+                                                   struct plansmith_error **error);
+
+// Frees a program. Its runtimes do not need it.
+void plansmith_runtime_program_free(struct plansmith_runtime_program *program);
+
+// Sets the defaults. Pass sizeof *options as the size.
+plansmith_code plansmith_runtime_options_init(struct plansmith_runtime_options *options,
+                                              size_t size);
+
+// Sets the defaults. Pass sizeof *binding as the size.
+plansmith_code plansmith_runtime_binding_init(struct plansmith_runtime_binding *binding,
+                                              size_t size);
+
+// Orders the work and, for static shapes, plans the arena under the control. Takes no memory yet.
+plansmith_code plansmith_runtime_program_compile(const struct plansmith_runtime_program *program,
+                                                 const struct plansmith_runtime_host *host,
+                                                 const struct plansmith_runtime_options *options,
+                                                 const struct plansmith_control *control,
+                                                 struct plansmith_runtime **runtime,
+                                                 struct plansmith_error **error);
+
+// Gives an input, a weight or an output the host's memory, which must stay valid until the tensor is
+// bound anew. Memory of the tensor's device, format and alignment is used in place. Any other is
+// copied: an input's before each run, a weight's once, and back after each run if the graph writes it.
+plansmith_code plansmith_runtime_bind(const struct plansmith_runtime *runtime,
+                                      size_t tensor,
+                                      const struct plansmith_runtime_binding *binding,
+                                      struct plansmith_error **error);
+
+// Runs the graph, and returns once the devices are idle. If a callback or an allocation fails, the
+// error names the kernel and all memory is freed. The bindings stay, and the graph can run again.
+plansmith_code plansmith_runtime_run(const struct plansmith_runtime *runtime,
+                                     struct plansmith_error **error);
+
+// As plansmith_runtime_run, keeping a trace of the run, even of a failed one.
+plansmith_code plansmith_runtime_run_traced(const struct plansmith_runtime *runtime,
+                                            struct plansmith_error **error);
+
+// The last traced run as Chrome trace JSON: each callback's time, and memory over time.
+plansmith_code plansmith_runtime_trace(const struct plansmith_runtime *runtime,
+                                       char **json,
+                                       struct plansmith_error **error);
+
+// The memory that a run with the bound shapes needs, kernel by kernel. Nothing is launched or allocated.
+plansmith_code plansmith_runtime_dry_run(const struct plansmith_runtime *runtime,
+                                         char **json,
+                                         struct plansmith_error **error);
+
+// A dry run's arena, outputs and lifelong tensors on one device, as one number.
+plansmith_code plansmith_runtime_dry_run_bytes(const struct plansmith_runtime *runtime,
+                                               const char *device,
+                                               uint64_t *bytes,
+                                               struct plansmith_error **error);
+
+// An output of the last run, on the tensor's own device. It stays until the next run.
+plansmith_code plansmith_runtime_output(const struct plansmith_runtime *runtime,
+                                        size_t tensor,
+                                        struct plansmith_runtime_view *view,
+                                        struct plansmith_error **error);
+
+// Hands an output over to the host, which frees it as a block of its allocator. `block` gets the
+// block's address and the size it was allocated with, and no shape: ask plansmith_runtime_output first.
+// Only an output that shares its memory is copied.
+plansmith_code plansmith_runtime_take_output(const struct plansmith_runtime *runtime,
+                                             size_t tensor,
+                                             struct plansmith_runtime_view *block,
+                                             struct plansmith_error **error);
+
+// Frees all memory, with the outputs, the lifelong tensors and what replay has recorded. The next run
+// takes it anew.
+plansmith_code plansmith_runtime_release(const struct plansmith_runtime *runtime,
+                                         struct plansmith_error **error);
+
+// Frees a runtime, and its memory through the host's callbacks.
+void plansmith_runtime_free(struct plansmith_runtime *runtime);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -1,1 +1,5 @@
-//! The C face of `runtime`.
+//! The graph runtime.
+
+mod host;
+mod program;
+mod running;

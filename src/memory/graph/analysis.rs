@@ -72,6 +72,19 @@ impl Analysis {
         &self.storages[self.homes[placement].0]
     }
 
+    /// The kernels that one must wait for, apart from the order of its stream.
+    pub fn predecessors<'a>(
+        &'a self,
+        graph: &'a Graph,
+        index: usize,
+    ) -> impl Iterator<Item = usize> + 'a {
+        let kernel = &graph.kernels[index];
+        let bases = kernel.outputs.iter().filter_map(|&output| graph.tensors[output].base);
+        let writers =
+            kernel.inputs.iter().copied().chain(bases).filter_map(|tensor| self.sources[tensor]);
+        writers.chain(kernel.after.iter().copied()).filter(move |&other| other != index)
+    }
+
     /// Where each member of a group starts inside it.
     pub fn member_offsets(&self, graph: &Graph, members: &[usize]) -> Vec<u64> {
         let mut end = 0u64;

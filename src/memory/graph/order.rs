@@ -24,20 +24,13 @@ impl Order {
         check_limit("streams", width, MAX_STREAMS)?;
         let clocks = try_vec(0, width * graph.kernels.len())?;
         let mut order = Self { streams: vec![Vec::new(); width], stream_of: Vec::new(), clocks };
-        for (index, kernel) in graph.kernels.iter().enumerate() {
+        for index in 0..graph.kernels.len() {
             let stream = keys.partition_point(|&other| other < key(index));
             order.stream_of.push(stream);
-            let bases = kernel.outputs.iter().filter_map(|&output| graph.tensors[output].base);
-            let writers = kernel
-                .inputs
-                .iter()
-                .copied()
-                .chain(bases)
-                .filter_map(|tensor| analysis.sources[tensor]);
             let earlier =
-                writers.chain(kernel.after.iter().chain(order.streams[stream].last()).copied());
+                analysis.predecessors(graph, index).chain(order.streams[stream].last().copied());
             let (past, clock) = order.clocks.split_at_mut(index * width);
-            for other in earlier.filter(|&other| other != index) {
+            for other in earlier {
                 for (own, &known) in clock.iter_mut().zip(&past[other * width..][..width]) {
                     *own = known.max(*own);
                 }
