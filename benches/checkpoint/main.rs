@@ -1,3 +1,142 @@
-//! Benchmark of `checkpoint`.
+//! Rotor's tables and solves beside ColossalAI's `rotorc`.
+//!
+//!     cargo bench --bench checkpoint -- [--rotorc FOLDER]
+//!
+//! FOLDER holds a `-O3` build of the extension that `python3` can import. Without it, the ratios
+//! are to the times recorded with the reference data.
 
-fn main() {}
+#[path = "../../tests/common/mod.rs"]
+mod common;
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use plansmith::Control;
+use plansmith::checkpoint::{Chain, Options, Table, solve};
+use serde_json::Value;
+
+const SLOTS: usize = 500;
+const MB: f64 = 1e6;
+
+fn control() -> Control<'static> {
+    Control::default().with_threads(2).with_seconds(f64::INFINITY)
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
+
+/// The median seconds of a few runs, each with its allocation and its freeing.
+fn seconds<T>(runs: usize, work: impl Fn() -> T) -> f64 {
+    let time = |_| {
+        let started = Instant::now();
+        std::hint::black_box(work());
+        started.elapsed().as_secs_f64()
+    };
+    let mut times: Vec<_> = (0..runs).map(time).collect();
+    times.sort_by(f64::total_cmp);
+    times[runs / 2]
+}
+
+/// A line of Linux's account of this process, in bytes.
+fn resident(key: &str) -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let line = status.lines().find_map(|line| line.strip_prefix(key));
+    line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(f64::NAN) * 1024.0
+}
+
+/// The seconds of the original's table, and of its whole `compute_table`.
+fn original(folder: &str, chain: &Chain) -> (f64, f64) {
+    let script = common::repository("benches/checkpoint/original.py");
+    let mut python = Command::new("python3");
+    python.arg(script).args([folder, &chain.to_json(), &SLOTS.to_string()]);
+    let output = python.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+fn beside_the_original(folder: &Path, case: &Value, rotorc: Option<&str>) {
+    let chain = Chain::load(folder.join("chains").join(case["chain"].as_str().unwrap())).unwrap();
+    let (stages, budget) = (chain.stages(), case["budget_bytes"].as_u64().unwrap());
+    let in_slots = chain.in_units(budget / SLOTS as u64).unwrap();
+    let recorded = |key: &str| case[key].as_f64().unwrap();
+    let (their_table, their_call) = match rotorc {
+        Some(folder) => original(folder, &in_slots),
+        None => (recorded("table_cpu_s"), recorded("compute_table_cpu_s")),
+    };
+    let source = if rotorc.is_some() { "measured" } else { "recorded" };
+    println!("{stages} stages at {SLOTS} slots; the original's times are {source}");
+
+    let before = resident("VmRSS:");
+    let table = Table::new(&in_slots, SLOTS, &control()).unwrap();
+    let memory = resident("VmRSS:") - before;
+    drop(table);
+    let options = Options::default().with_slots(SLOTS);
+    let table = seconds(9, || Table::new(&in_slots, SLOTS, &control()).unwrap());
+    let whole = seconds(9, || solve(&chain, budget, &options, &control()).unwrap());
+    for (what, ours, theirs, target) in
+        [("table", table, their_table, 50.0), ("whole solve", whole, their_call, 80.0)]
+    {
+        let (ratio, ms) = (theirs / ours, ours * 1e3);
+        let met = verdict(ratio >= target);
+        println!(
+            "  {what}: {ms:.1} ms, original {theirs:.2} s, {ratio:.0}x (target {target}x: {met})"
+        );
+    }
+    let theirs = (16 * (SLOTS + 1) * (stages + 1).pow(2)) as f64;
+    let (share, met) = (memory / theirs, verdict(memory <= theirs / 3.0));
+    let (memory, theirs) = (memory / MB, theirs / MB);
+    println!("  memory: {memory:.1} MB, original {theirs:.1} MB, {share:.3} (target 0.333: {met})");
+    in_bytes(&chain, budget, 3);
+}
+
+fn in_bytes(chain: &Chain, budget: u64, runs: usize) {
+    let answer = std::cell::OnceCell::new();
+    let time =
+        seconds(runs, || answer.set(solve(chain, budget, &Options::default(), &control())).is_ok());
+    let solution = answer.into_inner().unwrap().unwrap();
+    let (step, bound) = (solution.schedule.unwrap().time_s(), solution.lower_bound_s.unwrap());
+    println!(
+        "  without slots: {:.2} ms, {} step of {step:.4} s, bound {bound:.4} s, 99% proved: {}",
+        time * 1e3,
+        solution.status,
+        solution.within_one_percent,
+    );
+}
+
+/// Attention and feed-forward stages by turns, with times that vary by a tenth.
+fn transformer(stages: usize) -> Chain {
+    let wobble = |stage: usize| 1.0 + (stage * 7919 % 101) as f64 / 1000.0;
+    let ftime = (0..stages).map(|stage| [0.012, 0.009][stage % 2] * wobble(stage)).collect();
+    let by_turns = |sizes: [u64; 2], count| (0..count).map(|stage| sizes[stage % 2]).collect();
+    let x = vec![524_288; stages + 1];
+    let xbar = by_turns([12_062_720, 9_965_572], stages + 1);
+    let ftmp = by_turns([2_097_152, 524_312], stages);
+    let btmp = by_turns([2_097_152, 3_670_016], stages + 1);
+    Chain::new(ftime, vec![0.015; stages + 1], x, xbar, ftmp, btmp).unwrap()
+}
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().collect();
+    let rotorc = arguments.iter().position(|word| word == "--rotorc").map(|at| &*arguments[at + 1]);
+    if let Some(folder) = common::shared("reference/rotor") {
+        let expected = std::fs::read(folder.join("expected.json")).unwrap();
+        let expected: Value = serde_json::from_slice(&expected).unwrap();
+        let cases = expected["timing"].as_array().unwrap().iter();
+        for case in cases.filter(|case| case["stages"].as_u64() > Some(100)) {
+            beside_the_original(&folder, case, rotorc);
+        }
+    }
+
+    let (chain, budget) = (transformer(1000), 750_000_000);
+    let options = Options::default().with_slots(SLOTS);
+    let time = seconds(1, || solve(&chain, budget, &options, &control()).unwrap());
+    let peak = resident("VmHWM:") / MB;
+    println!("1000 stages at {SLOTS} slots");
+    println!("  whole solve: {time:.1} s (target 20 s: {})", verdict(time < 20.0));
+    println!("  peak of the process: {peak:.0} MB (target 3000 MB: {})", verdict(peak < 3000.0));
+    in_bytes(&chain, budget, 1);
+    println!("32 stages");
+    in_bytes(&transformer(32), 100_000_000, 51);
+}

@@ -92,7 +92,7 @@ impl Table {
     /// One back-pointer; `None` for a single stage and where the cost is infinite.
     pub fn choice(&self, memory: usize, first: usize, last: usize) -> Result<Option<Choice>> {
         let chosen = self.cost(memory, first, last)?.is_finite() && first < last;
-        Ok(chosen.then(|| match self.triangle.labels(first, last)[memory] {
+        Ok(chosen.then(|| match self.triangle.label(first, last, memory) {
             KEEP => Choice::Keep,
             next => Choice::Split(next.into()),
         }))
@@ -100,15 +100,17 @@ impl Table {
 
     /// Writes all costs as an array indexed `[memory][first][last]`; infinite where `last < first`.
     pub fn write_costs(&self, array: &mut [f64]) -> Result<()> {
-        self.write(array, f64::INFINITY, |_, cost, _| cost)
+        self.write(array, f64::INFINITY, |_, _, _, cost| cost)
     }
 
     /// Writes all back-pointers likewise: -1 to keep, a stage to split at, 0 for no choice.
     pub fn write_choices(&self, array: &mut [i32]) -> Result<()> {
-        self.write(array, 0, |single, cost, label| match label {
-            _ if single || cost.is_infinite() => 0,
-            KEEP => -1,
-            next => next.into(),
+        self.write(array, 0, |memory, first, last, cost| {
+            let chosen = first < last && cost.is_finite();
+            match chosen.then(|| self.triangle.label(first, last, memory)) {
+                Some(KEEP) => -1,
+                next => next.unwrap_or(0).into(),
+            }
         })
     }
 
@@ -116,20 +118,18 @@ impl Table {
         &self,
         array: &mut [T],
         unused: T,
-        cell: impl Fn(bool, f64, u16) -> T,
+        cell: impl Fn(usize, usize, usize, f64) -> T,
     ) -> Result<()> {
         let side = self.stages + 1;
         let (found, wanted) = (array.len(), (self.slots() + 1) * side * side);
         ensure!(found == wanted, "the array has {found} cells, and the table {wanted}");
         for first in 0..side {
-            let triangle = &self.triangle;
-            let row = |last| (triangle.costs(first, last), triangle.labels(first, last));
-            let rows: Vec<_> = (first..side).map(row).collect();
+            let rows: Vec<_> = (first..side).map(|last| self.triangle.costs(first, last)).collect();
             for (memory, plane) in array.chunks_exact_mut(side * side).enumerate() {
                 let (before, cells) = plane[first * side..][..side].split_at_mut(first);
                 before.fill(unused);
-                for (index, (written, (costs, labels))) in cells.iter_mut().zip(&rows).enumerate() {
-                    *written = cell(index == 0, costs[memory], labels[memory]);
+                for (last, (written, costs)) in (first..).zip(cells.iter_mut().zip(&rows)) {
+                    *written = cell(memory, first, last, costs[memory]);
                 }
             }
         }
@@ -139,7 +139,7 @@ impl Table {
     /// Follows the back-pointers from a finite cell of the whole chain.
     pub(super) fn backtrack(&self, chain: &Chain, memory: usize) -> Vec<Operation> {
         unfold(self.stages, memory, |first, last, memory| {
-            match usize::from(self.triangle.labels(first, last)[memory]) {
+            match usize::from(self.triangle.label(first, last, memory)) {
                 0 => Step::Keep { rest: memory - chain.xbar()[first + 1] as usize },
                 next => Step::Split { next, tail: memory - chain.x()[next] as usize, head: memory },
             }

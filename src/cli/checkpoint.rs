@@ -9,8 +9,12 @@ use super::search::SearchFlags;
 use crate::Result;
 use crate::checkpoint::{self, Chain, Curve, Options, Solution};
 
+/// The search ends by itself, with its proof, and the longest chains need more than the usual limit.
+const DEFAULT_SECONDS: f64 = 60.0;
+
 /// Choose which activations of a chain to keep and which to recompute
 #[derive(clap::Args)]
+#[command(mut_arg("seconds", |flag| flag.help("Time limit [default: 60, or none with --evaluations]")))]
 pub(super) struct Arguments {
     /// The chain: a JSON file with ftime, btime, x, xbar, ftmp and btmp
     chain: PathBuf,
@@ -35,7 +39,9 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     let chain = Chain::load(&arguments.chain)?;
     let options = Options { slots: arguments.slots };
     let wants_curve = arguments.curve || arguments.plot.is_some();
-    let (solution, curve) = arguments.search.run(seconds, |control| {
+    let unset = arguments.search.evaluations.is_none().then_some(DEFAULT_SECONDS);
+    let search = SearchFlags { seconds: arguments.search.seconds.or(unset), ..arguments.search };
+    let (solution, curve) = search.run(seconds, |control| {
         let solution = arguments.budget.map(|b| checkpoint::solve(&chain, b, &options, control));
         let solution = solution.transpose()?;
         Ok((solution, wants_curve.then(|| checkpoint::curve(&chain, control)).transpose()?))
