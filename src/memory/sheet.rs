@@ -138,6 +138,16 @@ fn one_of(table: &Table, names: &[&str]) -> Result<usize> {
     }
 }
 
+/// Whether the last buffer is named like a spreadsheet's sum, and is as large as all others together.
+fn ends_in_total(buffers: &[Buffer]) -> bool {
+    buffers.split_last().is_some_and(|(last, others)| {
+        let id = last.id.to_lowercase();
+        (id.contains("total") || id == "sum")
+            && others.len() > 1
+            && last.size == others.iter().map(|buffer| buffer.size).sum::<u64>()
+    })
+}
+
 fn bytes(cell: &str) -> Result<u64> {
     ensure!(integer::<i128>(cell)? >= 0, "{cell} is negative");
     integer(cell)
@@ -154,6 +164,12 @@ impl Problem {
             let buffer =
                 columns.buffer(&table, row).map_err(|error| error.at(format!("buffer {id:?}")))?;
             problem.add(buffer).map_err(|error| error.at(format!("line {}", row.line)))?;
+        }
+        if let (Some(row), true) = (table.rows.last(), ends_in_total(problem.buffers())) {
+            bail!(
+                "line {}: this looks like a row of totals; remove it, or rename the buffer",
+                row.line
+            );
         }
         problem.sheet = Some(Sheet::new(&table));
         Ok(problem)

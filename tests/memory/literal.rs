@@ -6,11 +6,12 @@ use plansmith::memory::Buffer;
 fn bytes_at(buffer: &Buffer, time: i64) -> u128 {
     let gap = buffer.gaps.iter().find(|gap| gap.time.contains(&time));
     let window = gap.map_or(0..buffer.size, |gap| gap.window.clone());
-    window.filter(|_| buffer.lifetime.contains(&time)).map(|byte| 1 << byte).sum()
+    if buffer.lifetime.contains(&time) { (1 << window.end) - (1 << window.start) } else { 0 }
 }
 
 pub fn clash(a: &Buffer, at_a: u64, b: &Buffer, at_b: u64) -> bool {
-    a.lifetime.clone().any(|time| bytes_at(a, time) << at_a & bytes_at(b, time) << at_b != 0)
+    let both = a.lifetime.start.max(b.lifetime.start)..a.lifetime.end.min(b.lifetime.end);
+    both.into_iter().any(|time| bytes_at(a, time) << at_a & bytes_at(b, time) << at_b != 0)
 }
 
 fn allows(buffer: &Buffer, offset: u64) -> bool {

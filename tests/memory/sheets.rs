@@ -56,6 +56,7 @@ fn mistakes_are_named() {
             "line 3: buffer \"b\": 1152921504606846977 bytes in all is past",
         ),
         ("a,0,1,99999999999999999999,", "buffer \"a\": line 2, column size"),
+        ("a,0,1,4,\nb,1,2,5,\nTotal,1,3,9,", "line 4: this looks like a row of totals"),
         ("a,0,1,-4,", "-4 is negative"),
         ("a,0,,4,", "column upper: the cell is empty"),
         ("a,0,4,4,3", "\"3\" is not a gap"),
