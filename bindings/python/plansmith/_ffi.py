@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import _native
+from ._native import ffi as _built_ffi
+from ._native import lib as _built_lib
 
-ffi: Any = _native.ffi
-lib: Any = _native.lib
+ffi: Any = _built_ffi
+lib: Any = _built_lib
 
 Function = Callable[..., int]
 StrPath = str | os.PathLike[str]
