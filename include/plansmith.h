@@ -332,7 +332,7 @@ typedef struct plansmith_checkpoint_summary {
   double lower_bound_s;
   // The replayed peak. With slots it may exceed the budget.
   uint64_t peak_memory_bytes;
-  // If infeasible, what plansmith_checkpoint_smallest_budget gives; otherwise 0.
+  // If infeasible, what plansmith_checkpoint_chain_smallest_budget gives; otherwise 0.
   uint64_t smallest_budget_bytes;
   // The length of the schedule.
   size_t operations;
@@ -761,7 +761,7 @@ typedef struct plansmith_runtime_kernel {
   // Handed to each callback.
   void *user;
   // If not 0, infer and resize get the inputs' addresses. The pipeline drains before such a kernel.
-  uint32_t reads_values;
+  int32_t reads_values;
 } plansmith_runtime_kernel;
 
 // How a dynamic graph runs; NULL stands for the defaults.
@@ -769,10 +769,10 @@ typedef struct plansmith_runtime_options {
   // Set by plansmith_runtime_options_init.
   size_t size;
   // If not 0, the default, infer and resize run ahead of the launches, each on its own thread.
-  uint32_t pipelined;
+  int32_t pipelined;
   // If not 0, a run's allocations are merged into one block for each device, which later runs use
   // until they outgrow it.
-  uint32_t replay;
+  int32_t replay;
 } plansmith_runtime_options;
 
 // The host's memory for an input, a weight or an output.
@@ -863,12 +863,12 @@ plansmith_code plansmith_checkpoint_options_init(struct plansmith_checkpoint_opt
 
 // The fastest schedule within a budget, which includes the chain's input and leaves out parameters.
 // Stopped early, it still gives one that fits. With slots the control is that of a table.
-plansmith_code plansmith_checkpoint_solve(const struct plansmith_checkpoint_chain *chain,
-                                          uint64_t budget_bytes,
-                                          const struct plansmith_checkpoint_options *options,
-                                          const struct plansmith_control *control,
-                                          struct plansmith_checkpoint_solution **solution,
-                                          struct plansmith_error **error);
+plansmith_code plansmith_checkpoint_chain_solve(const struct plansmith_checkpoint_chain *chain,
+                                                uint64_t budget_bytes,
+                                                const struct plansmith_checkpoint_options *options,
+                                                const struct plansmith_control *control,
+                                                struct plansmith_checkpoint_solution **solution,
+                                                struct plansmith_error **error);
 
 // From the text of a chain's file to what `plansmith checkpoint --json` prints, for
 // plansmith_string_free.
@@ -880,17 +880,17 @@ plansmith_code plansmith_checkpoint_json(const char *chain,
                                          struct plansmith_error **error);
 
 // The least budget that has a schedule; UINT64_MAX if the slots are too few for any budget.
-plansmith_code plansmith_checkpoint_smallest_budget(const struct plansmith_checkpoint_chain *chain,
-                                                    const struct plansmith_checkpoint_options *options,
-                                                    uint64_t *budget_bytes,
-                                                    struct plansmith_error **error);
+plansmith_code plansmith_checkpoint_chain_smallest_budget(const struct plansmith_checkpoint_chain *chain,
+                                                          const struct plansmith_checkpoint_options *options,
+                                                          uint64_t *budget_bytes,
+                                                          struct plansmith_error **error);
 
 // Runs any operations on a chain, byte by byte. An error names the first that cannot run.
-plansmith_code plansmith_checkpoint_replay(const struct plansmith_checkpoint_chain *chain,
-                                           const struct plansmith_checkpoint_operation *operations,
-                                           size_t count,
-                                           struct plansmith_checkpoint_point *result,
-                                           struct plansmith_error **error);
+plansmith_code plansmith_checkpoint_chain_replay(const struct plansmith_checkpoint_chain *chain,
+                                                 const struct plansmith_checkpoint_operation *operations,
+                                                 size_t count,
+                                                 struct plansmith_checkpoint_point *result,
+                                                 struct plansmith_error **error);
 
 // Fills a summary. Pass sizeof *summary as the size.
 plansmith_code plansmith_checkpoint_solution_summary(const struct plansmith_checkpoint_solution *solution,
@@ -1282,8 +1282,13 @@ plansmith_code plansmith_memory_graph_load(const char *file,
                                            struct plansmith_memory_graph **graph,
                                            struct plansmith_error **error);
 
+// Writes the graph's JSON to a file, whole or not at all.
+plansmith_code plansmith_memory_graph_save(const struct plansmith_memory_graph *graph,
+                                           const char *file,
+                                           struct plansmith_error **error);
+
 // Reads the text of a graph's JSON.
-plansmith_code plansmith_memory_graph_parse(const char *source,
+plansmith_code plansmith_memory_graph_parse(const char *json,
                                             struct plansmith_memory_graph **graph,
                                             struct plansmith_error **error);
 
@@ -1361,10 +1366,10 @@ plansmith_code plansmith_memory_problem_new(struct plansmith_memory_problem **pr
                                             struct plansmith_error **error);
 
 // Adds a buffer and gives its index; they count from 0.
-plansmith_code plansmith_memory_problem_add(struct plansmith_memory_problem *problem,
-                                            const struct plansmith_memory_buffer *buffer,
-                                            size_t *index,
-                                            struct plansmith_error **error);
+plansmith_code plansmith_memory_problem_add_buffer(struct plansmith_memory_problem *problem,
+                                                   const struct plansmith_memory_buffer *buffer,
+                                                   size_t *index,
+                                                   struct plansmith_error **error);
 
 // Writes MiniMalloc's CSV, with the plan's offsets unless the plan is NULL.
 plansmith_code plansmith_memory_problem_to_csv(const struct plansmith_memory_problem *problem,
@@ -1377,8 +1382,13 @@ plansmith_code plansmith_memory_problem_load(const char *file,
                                              struct plansmith_memory_problem **problem,
                                              struct plansmith_error **error);
 
+// Writes MiniMalloc's CSV to a file, whole or not at all.
+plansmith_code plansmith_memory_problem_save(const struct plansmith_memory_problem *problem,
+                                             const char *file,
+                                             struct plansmith_error **error);
+
 // Reads the text of MiniMalloc's CSV.
-plansmith_code plansmith_memory_problem_parse(const char *source,
+plansmith_code plansmith_memory_problem_parse(const char *csv,
                                               struct plansmith_memory_problem **problem,
                                               struct plansmith_error **error);
 
@@ -1791,9 +1801,9 @@ plansmith_code plansmith_runtime_run_traced(const struct plansmith_runtime *runt
                                             struct plansmith_error **error);
 
 // The last traced run as Chrome trace JSON: each callback's time, and memory over time.
-plansmith_code plansmith_runtime_trace(const struct plansmith_runtime *runtime,
-                                       char **json,
-                                       struct plansmith_error **error);
+plansmith_code plansmith_runtime_chrome_trace(const struct plansmith_runtime *runtime,
+                                              char **json,
+                                              struct plansmith_error **error);
 
 // The memory that a run with the bound shapes needs, kernel by kernel. Nothing is launched or allocated.
 plansmith_code plansmith_runtime_dry_run(const struct plansmith_runtime *runtime,

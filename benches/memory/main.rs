@@ -48,7 +48,7 @@ fn verdict(met: bool) -> &'static str {
 /// Reads, plans and writes, as the command does; the plan is checked off the clock.
 fn timed(text: &str, options: &Options, seconds: f64) -> (Plan, f64) {
     let started = Instant::now();
-    let problem = Problem::from_csv(text).unwrap();
+    let problem = Problem::parse(text).unwrap();
     let plan = problem
         .plan(options, &Control::default().with_seconds(seconds).with_threads(THREADS))
         .unwrap();
@@ -82,12 +82,14 @@ fn first_plans() {
 }
 
 fn reversed_and_shuffled(text: &str) -> String {
-    let mut buffers = Problem::from_csv(text).unwrap().buffers().to_vec();
+    let mut buffers = Problem::parse(text).unwrap().buffers().to_vec();
     let end = buffers.iter().map(|buffer| buffer.lifetime.end).max().unwrap();
     buffers.shuffle(&mut Pcg64Mcg::seed_from_u64(1));
     let mut problem = Problem::new();
     for Buffer { id, lifetime, size, .. } in buffers {
-        problem.add(Buffer::new(id, end - lifetime.end..end - lifetime.start, size)).unwrap();
+        problem
+            .add_buffer(Buffer::new(id, end - lifetime.end..end - lifetime.start, size))
+            .unwrap();
     }
     problem.to_csv(None).unwrap()
 }

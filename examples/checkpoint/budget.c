@@ -10,7 +10,7 @@ int main(void) {
   plansmith_checkpoint_summary summary;
 
   if (plansmith_checkpoint_chain_load("examples/checkpoint/resnet50.json", &chain, &error)) goto done;
-  if (plansmith_checkpoint_solve(chain, 300000000, NULL, NULL, &solution, &error)) goto done;
+  if (plansmith_checkpoint_chain_solve(chain, 300000000, NULL, NULL, &solution, &error)) goto done;
   if (plansmith_checkpoint_solution_summary(solution, &summary, sizeof summary, &error)) goto done;
   printf("%.3f s a step, with a peak of %" PRIu64 " bytes\n", summary.time_s, summary.peak_memory_bytes);
   for (size_t index = 0; index < summary.regions; ++index) {

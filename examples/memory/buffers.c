@@ -26,7 +26,7 @@ int main(void) {
     buffer.upper = rows[row].upper;
     buffer.bytes = rows[row].bytes;
     buffer.alignment = 64;
-    if (plansmith_memory_problem_add(problem, &buffer, &index, &error)) goto done;
+    if (plansmith_memory_problem_add_buffer(problem, &buffer, &index, &error)) goto done;
   }
 
   if (plansmith_memory_problem_plan(problem, NULL, NULL, &plan, &error)) goto done;

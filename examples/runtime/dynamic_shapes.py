@@ -41,4 +41,4 @@ with Runtime(graph, kernels, replay=True) as runtime:
         runtime.bind("x", np.array(numbers))
         runtime.run(trace=True)
         print(runtime.output("sorted").array(np.float64))
-    Path("trace.json").write_text(runtime.trace())
+    Path("trace.json").write_text(runtime.chrome_trace())

@@ -76,7 +76,7 @@ class Chain {
   Handle handle_;
 };
 
-// The fastest schedule within a budget: see plansmith_checkpoint_solve.
+// The fastest schedule within a budget: see plansmith_checkpoint_chain_solve.
 class Solution {
   using Handle = detail::Handle<plansmith_checkpoint_solution, plansmith_checkpoint_solution_free>;
 
@@ -84,7 +84,7 @@ class Solution {
   Solution(const Chain &chain, std::uint64_t budget_bytes, const Options &options = {}, const Control &control = {}) {
     const auto raw = options.raw();
     handle_ = detail::with_control(control, [&](const plansmith_control *limits) {
-      return detail::make<Handle>(plansmith_checkpoint_solve, chain.get(), budget_bytes, &raw, limits);
+      return detail::make<Handle>(plansmith_checkpoint_chain_solve, chain.get(), budget_bytes, &raw, limits);
     });
     detail::call(plansmith_checkpoint_solution_summary, handle_.get(), &summary_, sizeof summary_);
   }
@@ -117,13 +117,13 @@ inline Solution solve(const Chain &chain, std::uint64_t budget_bytes, const Opti
 // Empty only if the slots are too few for any budget.
 inline std::optional<std::uint64_t> smallest_budget(const Chain &chain, const Options &options = {}) {
   const auto raw = options.raw();
-  const auto budget = detail::value<std::uint64_t>(plansmith_checkpoint_smallest_budget, chain.get(), &raw);
+  const auto budget = detail::value<std::uint64_t>(plansmith_checkpoint_chain_smallest_budget, chain.get(), &raw);
   return budget == UINT64_MAX ? std::nullopt : std::optional(budget);
 }
 
 // The peak and the time of any operations; throws if one cannot run.
 inline Point replay(const Chain &chain, const std::vector<Operation> &operations) {
-  return detail::value<Point>(plansmith_checkpoint_replay, chain.get(), operations.data(), operations.size());
+  return detail::value<Point>(plansmith_checkpoint_chain_replay, chain.get(), operations.data(), operations.size());
 }
 
 // Time against memory: see plansmith_checkpoint_curve.

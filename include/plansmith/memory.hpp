@@ -116,11 +116,11 @@ class Problem {
     return Problem(detail::make<Handle>(plansmith_memory_problem_load, path.c_str()));
   }
 
-  static Problem from_csv(const std::string &text) {
+  static Problem parse(const std::string &text) {
     return Problem(detail::make<Handle>(plansmith_memory_problem_parse, text.c_str()));
   }
 
-  std::size_t add(const Buffer &buffer) {
+  std::size_t add_buffer(const Buffer &buffer) {
     plansmith_memory_buffer raw;
     plansmith_memory_buffer_init(&raw, sizeof raw);
     raw.id = buffer.id.c_str();
@@ -128,7 +128,7 @@ class Problem {
     raw.bytes = buffer.size, raw.alignment = buffer.alignment;
     raw.offset = buffer.offset.value_or(raw.offset), raw.hint = buffer.hint.value_or(raw.hint);
     raw.gaps = buffer.gaps.data(), raw.gap_count = buffer.gaps.size();
-    return detail::value<std::size_t>(plansmith_memory_problem_add, handle_.get(), &raw);
+    return detail::value<std::size_t>(plansmith_memory_problem_add_buffer, handle_.get(), &raw);
   }
 
   Plan plan(const Options &options = {}, const Control &control = {}) const {
@@ -150,6 +150,10 @@ class Problem {
     return detail::text(plansmith_memory_problem_to_csv, get(), plan.get());
   }
 
+  void save(const std::string &path) const {
+    detail::call(plansmith_memory_problem_save, get(), path.c_str());
+  }
+
   const plansmith_memory_problem *get() const { return handle_.get(); }
 
  private:
@@ -168,7 +172,7 @@ class Graph {
     return Graph(detail::make<Handle>(plansmith_memory_graph_load, path.c_str()));
   }
 
-  static Graph from_json(const std::string &text) {
+  static Graph parse(const std::string &text) {
     return Graph(detail::make<Handle>(plansmith_memory_graph_parse, text.c_str()));
   }
 
@@ -222,6 +226,11 @@ class Graph {
   }
 
   std::string to_json() const { return detail::text(plansmith_memory_graph_to_json, get()); }
+
+  void save(const std::string &path) const {
+    detail::call(plansmith_memory_graph_save, get(), path.c_str());
+  }
+
   const plansmith_memory_graph *get() const { return handle_.get(); }
 
  private:

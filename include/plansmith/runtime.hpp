@@ -119,7 +119,7 @@ class Runtime {
   void release() {
     rethrowing([&] { detail::call(plansmith_runtime_release, get()); });
   }
-  std::string trace() const { return detail::text(plansmith_runtime_trace, get()); }
+  std::string chrome_trace() const { return detail::text(plansmith_runtime_chrome_trace, get()); }
   std::string dry_run() {
     return rethrowing([&] { return detail::text(plansmith_runtime_dry_run, get()); });
   }

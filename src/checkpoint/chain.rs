@@ -84,7 +84,7 @@ impl Chain {
     }
 
     /// Reads a chain from the text of its file.
-    pub fn from_json(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let file: File<f64> = json::parse_versioned(text, VERSION)?;
         let chain = Self::new(
             file.ftime,
@@ -110,7 +110,7 @@ impl Chain {
 
     /// Reads a chain's file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        files::load(path.as_ref(), Self::from_json)
+        files::load(path.as_ref(), Self::parse)
     }
 
     /// Writes the chain's file.

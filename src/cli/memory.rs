@@ -21,10 +21,10 @@ pub(super) struct Arguments {
     #[arg(long, short, value_name = "OUT.csv")]
     output: Option<PathBuf>,
     /// Draw offset against time
-    #[arg(long, value_name = "OUT.svg")]
-    svg: Option<PathBuf>,
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
     /// In place of planning, check the offsets in this table
-    #[arg(long, value_name = "PLAN.csv", conflicts_with_all = ["output", "svg"])]
+    #[arg(long, value_name = "PLAN.csv", conflicts_with_all = ["output", "plot"])]
     check: Option<PathBuf>,
     #[command(flatten)]
     search: SearchFlags,
@@ -41,7 +41,7 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
         .run(|bytes| output::bytes(bytes as u64), |control| input.plan(&options, control))?;
     let fits = plan.status.has_answer();
     output::save(arguments.output.as_deref().filter(|_| fits), || input.plan_to_csv(&plan))?;
-    output::save(arguments.svg.as_deref(), || Ok(plan.to_svg()))?;
+    output::save(arguments.plot.as_deref(), || Ok(plan.to_svg()))?;
     output.print(|| plan.to_json(), || report(&plan))?;
     Ok(fits)
 }

@@ -20,8 +20,8 @@ impl Input {
     /// Text that starts with `{` is a graph; any other is a table of buffers.
     pub fn parse(text: &str) -> Result<Self> {
         match text.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
-            true => Graph::from_json(text).map(Self::Graph),
-            false => Problem::from_csv(text).map(Self::Buffers),
+            true => Graph::parse(text).map(Self::Graph),
+            false => Problem::parse(text).map(Self::Buffers),
         }
     }
 

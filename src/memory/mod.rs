@@ -7,9 +7,9 @@
 //! use plansmith::memory::{Buffer, Options, Problem};
 //!
 //! let mut problem = Problem::new();
-//! problem.add(Buffer::new("a", 0..2, 64))?;
-//! problem.add(Buffer::new("b", 1..3, 32))?;
-//! problem.add(Buffer::new("c", 2..4, 64))?;
+//! problem.add_buffer(Buffer::new("a", 0..2, 64))?;
+//! problem.add_buffer(Buffer::new("b", 1..3, 32))?;
+//! problem.add_buffer(Buffer::new("c", 2..4, 64))?;
 //! let plan = problem.plan(&Options::default(), &Default::default())?;
 //! assert_eq!(plan.arena_bytes, 96);
 //! # Ok::<(), plansmith::Error>(())

@@ -124,7 +124,7 @@ impl Problem {
     }
 
     /// Adds a buffer and returns its index. On failure the problem is as it was.
-    pub fn add(&mut self, mut buffer: Buffer) -> Result<usize> {
+    pub fn add_buffer(&mut self, mut buffer: Buffer) -> Result<usize> {
         buffer.gaps.sort_by_key(|gap| (gap.time.start, gap.time.end));
         let admit = || {
             ensure!(!buffer.id.is_empty(), "its id is empty");

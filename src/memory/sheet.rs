@@ -155,7 +155,7 @@ fn bytes(cell: &str) -> Result<u64> {
 
 impl Problem {
     /// Reads MiniMalloc's CSV.
-    pub fn from_csv(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let table = Table::parse(text, &[ID, LOWER, UPPER, OTHERS].concat())?;
         let columns = Columns::find(&table)?;
         let mut problem = Self::new();
@@ -163,7 +163,7 @@ impl Problem {
             let id = row.cell(columns.id);
             let buffer =
                 columns.buffer(&table, row).map_err(|error| error.at(format!("buffer {id:?}")))?;
-            problem.add(buffer).map_err(|error| error.at(format!("line {}", row.line)))?;
+            problem.add_buffer(buffer).map_err(|error| error.at(format!("line {}", row.line)))?;
         }
         if let (Some(row), true) = (table.rows.last(), ends_in_total(problem.buffers())) {
             bail!(
@@ -177,7 +177,12 @@ impl Problem {
 
     /// Reads a file of MiniMalloc's CSV.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        files::load(path.as_ref(), Self::from_csv)
+        files::load(path.as_ref(), Self::parse)
+    }
+
+    /// Writes MiniMalloc's CSV to a file, whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        files::write(path.as_ref(), self.to_csv(None)?)
     }
 
     /// Writes MiniMalloc's CSV, with the plan's offsets if one is given. A problem that was read

@@ -103,7 +103,8 @@ impl Runtime {
         outcome
     }
 
-    /// As [`Self::run`], keeping a trace of the run, even of a failed one, for [`Self::trace`].
+    /// As [`Self::run`], keeping a trace of the run, even of a failed one, for
+    /// [`Self::chrome_trace`].
     pub fn run_traced(&mut self) -> Result<()> {
         self.store.devices.start_timeline();
         let outcome = self.run();
@@ -116,7 +117,7 @@ impl Runtime {
     }
 
     /// The last traced run as Chrome trace JSON: each callback's time, and memory over time.
-    pub fn trace(&self) -> Result<&str> {
+    pub fn chrome_trace(&self) -> Result<&str> {
         let Some(trace) = &self.trace else { bail!("no run has been traced") };
         Ok(trace)
     }

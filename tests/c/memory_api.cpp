@@ -17,17 +17,17 @@ static bool refused(Call call, const std::string &expected) {
 
 static void buffers() {
   Problem problem;
-  problem.add({"paused", 0, 9, 8, 1, {}, {}, {{3, 6, 0, 2}}});
-  problem.add({"guest", 3, 6, 6});
-  problem.add({"pinned", 0, 9, 4, 4, 8});
+  problem.add_buffer({"paused", 0, 9, 8, 1, {}, {}, {{3, 6, 0, 2}}});
+  problem.add_buffer({"guest", 3, 6, 6});
+  problem.add_buffer({"pinned", 0, 9, 4, 4, 8});
   const Plan plan = problem.plan();
   CHECK(plan.status() == plansmith::Status::optimal && plan.arena_bytes() == 12);
   CHECK((plan.offsets() == std::vector<std::uint64_t>{0, 2, 8}));
   CHECK(problem.check(plan.offsets()).empty() && !problem.check({0, 1, 8}).empty());
-  CHECK(Problem::from_csv(problem.to_csv(plan)).plan().offsets() == plan.offsets());
+  CHECK(Problem::parse(problem.to_csv(plan)).plan().offsets() == plan.offsets());
   CHECK(!problem.plan({11}).fits() &&
         problem.plan({11}).reason().find("pinned") != std::string::npos);
-  CHECK(refused([&] { problem.add({"guest", 0, 1, 1}); }, "\"guest\""));
+  CHECK(refused([&] { problem.add_buffer({"guest", 0, 1, 1}); }, "\"guest\""));
   CHECK(refused([&] { plan.offset(3); }, "no placement 3"));
   CHECK(refused([] { Problem::load("absent.csv"); }, "absent.csv"));
 }

@@ -56,6 +56,6 @@ int main() {
   }
   failing.clear(), output = 0;
   moved.run_traced();
-  CHECK(output == 42 && moved.trace().find("twice") != std::string::npos);
+  CHECK(output == 42 && moved.chrome_trace().find("twice") != std::string::npos);
   CHECK(moved.dry_run_bytes("gpu") == 4);
 }

@@ -87,7 +87,7 @@ fn measured_chains_are_proved_within_one_percent() {
     let Some(expected) = reference("expected.json") else { return };
     for case in expected["timing"].as_array().unwrap() {
         let file = reference(&format!("chains/{}", case["chain"].as_str().unwrap())).unwrap();
-        let chain = Chain::from_json(&file.to_string()).unwrap();
+        let chain = Chain::parse(&file.to_string()).unwrap();
         let (smallest, plenty) = range(&chain);
         for percent in [0, 2, 30, 99] {
             let budget = smallest + (plenty - smallest) * percent / 100;

@@ -25,7 +25,7 @@ fn bad_lists_are_refused_by_name() {
     ] {
         let mut file = file();
         file[key] = value;
-        let error = Chain::from_json(&file.to_string()).unwrap_err().to_string();
+        let error = Chain::parse(&file.to_string()).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
     }
     let error = Chain::new(vec![f64::NAN], vec![0.0; 2], vec![], vec![], vec![], vec![]);
@@ -34,8 +34,8 @@ fn bad_lists_are_refused_by_name() {
 
 #[test]
 fn a_chain_survives_its_file() {
-    let chain = Chain::from_json(&file().to_string()).unwrap().with_ftmp_nograd(vec![9]).unwrap();
-    assert_eq!(Chain::from_json(&chain.to_json()).unwrap(), chain);
+    let chain = Chain::parse(&file().to_string()).unwrap().with_ftmp_nograd(vec![9]).unwrap();
+    assert_eq!(Chain::parse(&chain.to_json()).unwrap(), chain);
 }
 
 #[test]

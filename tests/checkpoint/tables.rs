@@ -68,7 +68,7 @@ proptest! {
 fn tables_equal_the_originals() {
     let Some(reference) = reference("tables.json") else { return };
     for case in reference["tables"].as_array().unwrap() {
-        let chain = Chain::from_json(&case["chain"].to_string()).unwrap();
+        let chain = Chain::parse(&case["chain"].to_string()).unwrap();
         let slots = case["mmax"].as_u64().unwrap() as usize;
         let table = Table::new(&chain, slots, &Control::default()).unwrap();
         for (memory, first) in (0..=slots).flat_map(|m| (0..=chain.stages()).map(move |i| (m, i))) {
@@ -88,7 +88,7 @@ fn times_equal_the_originals() {
     let Some(expected) = reference("expected.json") else { return };
     for case in expected["cases"].as_array().unwrap() {
         let file = reference(&format!("chains/{}", case["chain"].as_str().unwrap())).unwrap();
-        let chain = Chain::from_json(&file.to_string()).unwrap();
+        let chain = Chain::parse(&file.to_string()).unwrap();
         let options = Options::default().with_slots(case["slots"].as_u64().unwrap() as usize);
         let budget = case["budget_bytes"].as_u64().unwrap();
         let solution = solve(&chain, budget, &options, &Control::default()).unwrap();

@@ -17,7 +17,7 @@ fn plans_draws_and_checks_both_kinds_of_file() {
             input,
             "--output",
             &table,
-            "--svg",
+            "--plot",
             &picture,
             "--json",
             "--evaluations",

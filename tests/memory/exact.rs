@@ -15,7 +15,7 @@ use crate::{counted, literal};
 fn problem(buffers: &[Buffer]) -> Problem {
     let mut problem = Problem::new();
     for buffer in buffers {
-        problem.add(buffer.clone()).unwrap();
+        problem.add_buffer(buffer.clone()).unwrap();
     }
     problem
 }

@@ -25,7 +25,7 @@ fn chain() -> Value {
 fn edited(edit: impl FnOnce(&mut Value)) -> plansmith::Result<Graph> {
     let mut file = chain();
     edit(&mut file);
-    Graph::from_json(&file.to_string())
+    Graph::parse(&file.to_string())
 }
 
 fn planned(edit: impl FnOnce(&mut Value)) -> Plan {
@@ -128,7 +128,7 @@ fn mistakes_are_named() {
 #[test]
 fn a_graph_survives_its_file() {
     let graph = Graph::load(repository("examples/memory/graph.json")).unwrap();
-    let again = Graph::from_json(&graph.to_json()).unwrap();
+    let again = Graph::parse(&graph.to_json()).unwrap();
     assert_eq!(
         (again.tensors(), again.kernels(), again.contiguous()),
         (graph.tensors(), graph.kernels(), graph.contiguous())

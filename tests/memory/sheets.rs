@@ -13,14 +13,14 @@ fn every_header_gives_the_same_buffers() {
         "buffer,begin,end,size,gaps\na,0,8,8,2-3 5-5@2:4\n",
         "\u{feff}Buffers\r\n\r\nSize;Buffer ID;Start;Upper;Gaps;Hint\r\n;;;\r\n8;a;0;9;5-6@2:4 2-4;-1\r\n",
     ] {
-        assert_eq!(Problem::from_csv(text).unwrap().buffers(), expected, "{text}");
+        assert_eq!(Problem::parse(text).unwrap().buffers(), expected, "{text}");
     }
 }
 
 #[test]
 fn the_output_keeps_the_columns() {
     let written = |text| {
-        let problem = Problem::from_csv(text).unwrap();
+        let problem = Problem::parse(text).unwrap();
         problem.to_csv(Some(&problem.plan(&Options::default(), &counted(1000)).unwrap())).unwrap()
     };
     assert_eq!(
@@ -37,11 +37,13 @@ fn the_output_keeps_the_columns() {
 fn a_built_problem_survives_its_file() {
     let mut problem = Problem::new();
     problem
-        .add(Buffer::new("a", -5..9, 8).with_alignment(4).with_gap(-3..-1, 1..2).with_hint(4))
+        .add_buffer(
+            Buffer::new("a", -5..9, 8).with_alignment(4).with_gap(-3..-1, 1..2).with_hint(4),
+        )
         .unwrap();
-    problem.add(Buffer::new("b, c", 0..1, 0).with_offset(16)).unwrap();
+    problem.add_buffer(Buffer::new("b, c", 0..1, 0).with_offset(16)).unwrap();
     assert_eq!(
-        Problem::from_csv(&problem.to_csv(None).unwrap()).unwrap().buffers(),
+        Problem::parse(&problem.to_csv(None).unwrap()).unwrap().buffers(),
         problem.buffers()
     );
 }
@@ -64,18 +66,17 @@ fn mistakes_are_named() {
         ("a,0,4,4,0-2 1-3", "overlaps the one before"),
         ("a,0,4,4,0-2@0:5", "is not a part of its 4 bytes"),
     ] {
-        let message = Problem::from_csv(&format!("id,lower,upper,size,gaps\n{rows}"))
-            .unwrap_err()
-            .to_string();
+        let message =
+            Problem::parse(&format!("id,lower,upper,size,gaps\n{rows}")).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
-    assert!(Problem::from_csv("id,lower,upper,end,size\n").is_err());
-    assert!(Problem::from_csv("id,start,end,size\na,4,3,1").is_err());
+    assert!(Problem::parse("id,lower,upper,end,size\n").is_err());
+    assert!(Problem::parse("id,start,end,size\na,4,3,1").is_err());
 }
 
 #[test]
 fn fixed_offsets_that_clash_leave_no_plan() {
-    let problem = Problem::from_csv("id,lower,upper,size,offset\na,0,2,4,0\nb,1,3,4,3\n").unwrap();
+    let problem = Problem::parse("id,lower,upper,size,offset\na,0,2,4,0\nb,1,3,4,3\n").unwrap();
     let plan = problem.plan(&Options::default(), &counted(10)).unwrap();
     assert_eq!(plan.status, Status::Infeasible);
     assert!(
@@ -91,7 +92,7 @@ fn fixed_offsets_that_clash_leave_no_plan() {
 fn the_ends_of_time_and_an_empty_table_are_planned() {
     let far = format!("a,{},{},4\nb,0,1,3\nc,1,2,5", i64::MIN, i64::MAX);
     for (rows, bytes) in [("", 0), (&*far, 9)] {
-        let problem = Problem::from_csv(&format!("id,lower,upper,size\n{rows}")).unwrap();
+        let problem = Problem::parse(&format!("id,lower,upper,size\n{rows}")).unwrap();
         let plan = problem.plan(&Options::default(), &counted(1000)).unwrap();
         assert_eq!((plan.status, plan.arena_bytes), (Status::Optimal, bytes));
         assert!(plan.to_svg().contains("</svg>"));

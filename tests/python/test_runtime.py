@@ -105,7 +105,7 @@ def test_dry_run_trace_and_debug():
     runtime.run(trace=True)
     assert seen == [(5,)]
     assert {"first", "second"} < {
-        event["name"] for event in json.loads(runtime.trace())["traceEvents"]
+        event["name"] for event in json.loads(runtime.chrome_trace())["traceEvents"]
     }
 
 

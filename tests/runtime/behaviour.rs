@@ -181,9 +181,9 @@ fn a_dry_run_reports_memory_and_calls_nothing() {
 fn a_trace_has_every_stage_and_the_memory() {
     for (code, spans) in [(idle as fn(usize) -> Kernel, 4), (same_size, 12)] {
         let (mut runtime, _) = compile(program(code), Options::default());
-        refused(runtime.trace(), "no run has been traced");
+        refused(runtime.chrome_trace(), "no run has been traced");
         runtime.run_traced().unwrap();
-        let trace: Value = serde_json::from_str(runtime.trace().unwrap()).unwrap();
+        let trace: Value = serde_json::from_str(runtime.chrome_trace().unwrap()).unwrap();
         let events = trace["traceEvents"].as_array().unwrap();
         assert_eq!(events.iter().filter(|event| event["ph"] == "X").count(), spans);
         let peak = |name: &str| {

@@ -164,7 +164,10 @@ def solve(
     arguments = chain._handle, _whole("budget", budget), _options(slots)
     with c_control(control) as limits:
         handle = _ffi.handle(
-            "plansmith_checkpoint_solution", lib.plansmith_checkpoint_solve, *arguments, limits
+            "plansmith_checkpoint_solution",
+            lib.plansmith_checkpoint_chain_solve,
+            *arguments,
+            limits,
         )
     fields = json.loads(_ffi.text(lib.plansmith_checkpoint_solution_to_json, handle))
     fields["regions"] = [Region(**region) for region in fields["regions"]]
@@ -174,7 +177,7 @@ def solve(
 
 def smallest_budget(chain: Chain, *, slots: int | None = None) -> int | None:
     """The least budget that `solve` can meet; None only if the slots are too few for any."""
-    function = lib.plansmith_checkpoint_smallest_budget
+    function = lib.plansmith_checkpoint_chain_smallest_budget
     budget: int = _ffi.value("uint64_t", function, chain._handle, _options(slots))
     return None if budget == 2**64 - 1 else budget
 
@@ -192,7 +195,7 @@ def replay(chain: Chain, schedule: Iterable[tuple[str, int]]) -> Point:
             raise Error(f"operation {index}: {op!r} is none of {', '.join(_OPS)}")
         codes.append((_OPS.index(op), _whole(f"operation {index}", stage)))
     operations = ffi.new("plansmith_checkpoint_operation[]", codes)
-    return _point(lib.plansmith_checkpoint_replay, chain._handle, operations, len(codes))
+    return _point(lib.plansmith_checkpoint_chain_replay, chain._handle, operations, len(codes))
 
 
 class Curve:

@@ -101,6 +101,10 @@ class _Plannable:
     def _open(self, verb: str, *arguments: Any) -> None:
         self._handle = _ffi.handle(self._TYPE, getattr(lib, f"{self._TYPE}_{verb}"), *arguments)
 
+    def save(self, path: StrPath) -> None:
+        """Write the file that `load` reads, whole or not at all."""
+        _ffi.call(getattr(lib, f"{self._TYPE}_save"), self._handle, path)
+
     def plan(self, *, capacity: int | None = None, control: Control | None = None) -> Plan:
         """Search for the smallest arena or, given a capacity, for the first plan that fits."""
         options = _ffi.growable("plansmith_memory_options", capacity=capacity)
@@ -132,13 +136,13 @@ class Problem(_Plannable):
         return problem
 
     @classmethod
-    def from_csv(cls, text: str) -> "Problem":
+    def parse(cls, text: str) -> "Problem":
         """Read the text of MiniMalloc's CSV."""
         problem = cls()
         problem._open("parse", text)
         return problem
 
-    def add(
+    def add_buffer(
         self,
         id: str,
         lower: int,
@@ -165,7 +169,9 @@ class Problem(_Plannable):
             gaps=pauses,
             gap_count=len(pauses),
         )
-        return int(_ffi.value("size_t", lib.plansmith_memory_problem_add, self._handle, buffer))
+        return int(
+            _ffi.value("size_t", lib.plansmith_memory_problem_add_buffer, self._handle, buffer)
+        )
 
     def to_csv(self, plan: Plan | None = None) -> str:
         """MiniMalloc's CSV, with the plan's offsets if one is given."""
@@ -188,7 +194,7 @@ class Graph(_Plannable):
         return graph
 
     @classmethod
-    def from_json(cls, document: str | Mapping[str, Any]) -> "Graph":
+    def parse(cls, document: str | Mapping[str, Any]) -> "Graph":
         """Read a graph's JSON, as text or as a mapping."""
         graph = cls()
         graph._open("parse", _ffi.to_json(document))

@@ -96,7 +96,7 @@ pub unsafe extern "C" fn plansmith_checkpoint_chain_parse(
 ) -> plansmith_code {
     // SAFETY: the argument is NULL or a C string.
     let json = unsafe { text(json, "json") };
-    put_handle(chain, error, || Chain::from_json(json?).map(plansmith_checkpoint_chain))
+    put_handle(chain, error, || Chain::parse(json?).map(plansmith_checkpoint_chain))
 }
 
 /// Reads a chain's file.

@@ -110,7 +110,7 @@ pub struct plansmith_checkpoint_summary {
     pub lower_bound_s: f64,
     /// The replayed peak. With slots it may exceed the budget.
     pub peak_memory_bytes: u64,
-    /// If infeasible, what plansmith_checkpoint_smallest_budget gives; otherwise 0.
+    /// If infeasible, what plansmith_checkpoint_chain_smallest_budget gives; otherwise 0.
     pub smallest_budget_bytes: u64,
     /// The length of the schedule.
     pub operations: usize,
@@ -137,7 +137,7 @@ unsafe fn solve(
 /// The fastest schedule within a budget, which includes the chain's input and leaves out parameters.
 /// Stopped early, it still gives one that fits. With slots the control is that of a table.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn plansmith_checkpoint_solve(
+pub unsafe extern "C" fn plansmith_checkpoint_chain_solve(
     chain: Option<&plansmith_checkpoint_chain>,
     budget_bytes: u64,
     options: *const plansmith_checkpoint_options,
@@ -167,14 +167,14 @@ pub unsafe extern "C" fn plansmith_checkpoint_json(
 ) -> plansmith_code {
     // SAFETY: the chain is NULL or a C string; the options and the control are NULL or set up.
     put_string(result, error, || unsafe {
-        let chain = Chain::from_json(text(chain, "chain")?)?;
+        let chain = Chain::parse(text(chain, "chain")?)?;
         Ok(solve(&chain, budget_bytes, options, control)?.to_json())
     })
 }
 
 /// The least budget that has a schedule; UINT64_MAX if the slots are too few for any budget.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn plansmith_checkpoint_smallest_budget(
+pub unsafe extern "C" fn plansmith_checkpoint_chain_smallest_budget(
     chain: Option<&plansmith_checkpoint_chain>,
     options: *const plansmith_checkpoint_options,
     budget_bytes: Option<&mut u64>,
@@ -189,7 +189,7 @@ pub unsafe extern "C" fn plansmith_checkpoint_smallest_budget(
 
 /// Runs any operations on a chain, byte by byte. An error names the first that cannot run.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn plansmith_checkpoint_replay(
+pub unsafe extern "C" fn plansmith_checkpoint_chain_replay(
     chain: Option<&plansmith_checkpoint_chain>,
     operations: *const plansmith_checkpoint_operation,
     count: usize,

@@ -276,16 +276,27 @@ pub unsafe extern "C" fn plansmith_memory_graph_load(
     })
 }
 
+/// Writes the graph's JSON to a file, whole or not at all.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_memory_graph_save(
+    graph: Option<&plansmith_memory_graph>,
+    file: *const c_char,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    // SAFETY: the caller gives a C string.
+    guard(error, || required(graph, "graph")?.0.save(unsafe { path(file, "file") }?))
+}
+
 /// Reads the text of a graph's JSON.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_memory_graph_parse(
-    source: *const c_char,
+    json: *const c_char,
     graph: Option<&mut *mut plansmith_memory_graph>,
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
     put_handle(graph, error, || {
         // SAFETY: the caller gives a C string.
-        Graph::from_json(unsafe { text(source, "source") }?).map(plansmith_memory_graph)
+        Graph::parse(unsafe { text(json, "json") }?).map(plansmith_memory_graph)
     })
 }
 

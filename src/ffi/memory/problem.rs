@@ -94,7 +94,7 @@ pub extern "C" fn plansmith_memory_problem_new(
 
 /// Adds a buffer and gives its index; they count from 0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn plansmith_memory_problem_add(
+pub unsafe extern "C" fn plansmith_memory_problem_add_buffer(
     problem: Option<&mut plansmith_memory_problem>,
     buffer: *const plansmith_memory_buffer,
     index: Option<&mut usize>,
@@ -107,7 +107,7 @@ pub unsafe extern "C" fn plansmith_memory_problem_add(
             time: gap.lower..gap.upper,
             window: gap.window_start..gap.window_end,
         };
-        required(problem, "problem")?.0.add(Buffer {
+        required(problem, "problem")?.0.add_buffer(Buffer {
             id: text(given.id, "the buffer's id")?.into(),
             lifetime: given.lower..given.upper,
             size: given.bytes,
@@ -143,16 +143,27 @@ pub unsafe extern "C" fn plansmith_memory_problem_load(
     })
 }
 
+/// Writes MiniMalloc's CSV to a file, whole or not at all.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_memory_problem_save(
+    problem: Option<&plansmith_memory_problem>,
+    file: *const c_char,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    // SAFETY: the caller gives a C string.
+    guard(error, || required(problem, "problem")?.0.save(unsafe { path(file, "file") }?))
+}
+
 /// Reads the text of MiniMalloc's CSV.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_memory_problem_parse(
-    source: *const c_char,
+    csv: *const c_char,
     problem: Option<&mut *mut plansmith_memory_problem>,
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
     put_handle(problem, error, || {
         // SAFETY: the caller gives a C string.
-        Problem::from_csv(unsafe { text(source, "source") }?).map(plansmith_memory_problem)
+        Problem::parse(unsafe { text(csv, "csv") }?).map(plansmith_memory_problem)
     })
 }
 

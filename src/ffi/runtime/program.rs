@@ -121,7 +121,7 @@ pub struct plansmith_runtime_kernel {
     /// Handed to each callback.
     pub user: *mut c_void,
     /// If not 0, infer and resize get the inputs' addresses. The pipeline drains before such a kernel.
-    pub reads_values: u32,
+    pub reads_values: i32,
 }
 
 impl Default for plansmith_runtime_kernel {

@@ -35,10 +35,10 @@ pub struct plansmith_runtime_options {
     /// Set by plansmith_runtime_options_init.
     pub size: usize,
     /// If not 0, the default, infer and resize run ahead of the launches, each on its own thread.
-    pub pipelined: u32,
+    pub pipelined: i32,
     /// If not 0, a run's allocations are merged into one block for each device, which later runs use
     /// until they outgrow it.
-    pub replay: u32,
+    pub replay: i32,
 }
 
 impl Default for plansmith_runtime_options {
@@ -175,12 +175,12 @@ pub extern "C" fn plansmith_runtime_run_traced(
 
 /// The last traced run as Chrome trace JSON: each callback's time, and memory over time.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_runtime_trace(
+pub extern "C" fn plansmith_runtime_chrome_trace(
     runtime: Option<&plansmith_runtime>,
     json: Option<&mut *mut c_char>,
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
-    put_string(json, error, || enter(runtime)?.trace().map(String::from))
+    put_string(json, error, || enter(runtime)?.chrome_trace().map(String::from))
 }
 
 /// The memory that a run with the bound shapes needs, kernel by kernel. Nothing is launched or allocated.

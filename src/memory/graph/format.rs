@@ -66,7 +66,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl Graph {
     /// Reads a graph's JSON.
-    pub fn from_json(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let file: GraphFile = json::parse_versioned(text, VERSION)?;
         let defaults = Self::default();
         let mut graph = Self::new(
@@ -107,7 +107,12 @@ impl Graph {
 
     /// Reads a graph's JSON file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        files::load(path.as_ref(), Self::from_json)
+        files::load(path.as_ref(), Self::parse)
+    }
+
+    /// Writes the graph's JSON to a file, whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        files::write(path.as_ref(), self.to_json())
     }
 
     /// The graph's JSON.

@@ -137,9 +137,9 @@ class Runtime:
                 self._handle,
             )
 
-    def trace(self) -> str:
+    def chrome_trace(self) -> str:
         """The last traced run as Chrome trace JSON."""
-        return _ffi.text(lib.plansmith_runtime_trace, self._handle)
+        return _ffi.text(lib.plansmith_runtime_chrome_trace, self._handle)
 
     def dry_run(self) -> list[DeviceReport]:
         """The memory that a run with the bound shapes needs. Nothing is launched or allocated."""
