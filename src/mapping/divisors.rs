@@ -7,3 +7,14 @@ pub(super) fn divisors(number: u64) -> Vec<u64> {
     let large = small.iter().rev().map(|each| number / each).filter(|&each| each > number.isqrt());
     small.iter().copied().chain(large).collect()
 }
+
+/// The different primes that divide a number, smallest first.
+pub(super) fn primes(number: u64) -> Vec<u64> {
+    let mut primes: Vec<u64> = Vec::new();
+    for divisor in divisors(number).into_iter().skip(1) {
+        if primes.iter().all(|&prime| !divisor.is_multiple_of(prime)) {
+            primes.push(divisor);
+        }
+    }
+    primes
+}

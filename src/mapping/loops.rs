@@ -159,12 +159,14 @@ impl Mapping {
         let mut mapping = Self::new();
         for (level, name) in problem.architecture.level_names().enumerate() {
             for kind in Kind::BOTH {
-                for (position, dimension, factor) in layout.loops(row, level, kind) {
+                for (position, &dimension) in row[layout.order(level, kind)].iter().enumerate() {
+                    let dimension = dimension as usize;
+                    let factor = row[layout.factor(level, kind, dimension)];
                     let (level, axis) = (name.into(), layout.axis(row, level, kind, position));
                     mapping.loops.push(Loop {
                         level,
                         dimension: workload.dimensions[dimension].clone(),
-                        factor: factor as u32,
+                        factor,
                         last: None,
                         axis,
                     });

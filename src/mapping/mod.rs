@@ -1,4 +1,5 @@
-//! The cost of a loop nest on an accelerator, from Timeloop's files and with Timeloop's numbers.
+//! The cost of a loop nest on an accelerator, from Timeloop's files and with Timeloop's numbers,
+//! and the search for the best one.
 //!
 //! ```
 //! use plansmith::mapping::{Architecture, Axis, Compute, Level, Mapping, Problem, Workload};
@@ -33,6 +34,8 @@ mod model;
 mod names;
 mod problem;
 mod row;
+mod search;
+mod study;
 mod workload;
 
 pub use architecture::{Architecture, Compute, Level};
@@ -44,4 +47,6 @@ pub use files::Inputs;
 pub use loops::{Axis, Mapping};
 pub use model::Score;
 pub use problem::Problem;
+pub use search::{FrontPoint, Method, Objective, SearchOptions, Solution};
+pub use study::{DesignResult, LayerResult, Study, Survey, Sweep, Totals};
 pub use workload::Workload;

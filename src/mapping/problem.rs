@@ -23,6 +23,10 @@ pub struct Problem {
     pub(super) completes_mappings: bool,
     /// The v0.4 containers, which directives may name.
     pub(super) containers: Vec<String>,
+    /// The objectives that the `mapper` section asks for, or why a search cannot use them.
+    pub(super) metrics: Result<Vec<super::Objective>>,
+    /// Whether the files ask for a search with imperfect factors.
+    pub(super) allows_imperfect: bool,
 }
 
 impl Problem {
@@ -45,6 +49,8 @@ impl Problem {
             warnings: Vec::new(),
             completes_mappings: false,
             containers: Vec::new(),
+            metrics: Ok(Vec::new()),
+            allows_imperfect: false,
         })
     }
 

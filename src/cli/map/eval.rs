@@ -22,7 +22,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
-    let problem = arguments.inputs.inputs().load()?;
+    let problem = arguments.inputs.load()?;
     let evaluation = problem.evaluate_given()?;
     evaluation.warnings.iter().for_each(|warning| note("warning", printable(warning)));
     if let (Ok(cost), Some(mapping)) = (&evaluation.outcome, problem.mapping()) {

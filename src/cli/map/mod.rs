@@ -1,12 +1,15 @@
 //! `plansmith map`.
 
 mod eval;
+mod search;
+mod study;
 
 use std::path::PathBuf;
 
 use super::output::Output;
 use crate::Result;
-use crate::mapping::Inputs;
+use crate::error::ensure;
+use crate::mapping::{Inputs, Problem};
 
 /// Cost or find the loop nest of a layer on an accelerator, from Timeloop's files
 #[derive(clap::Args)]
@@ -18,6 +21,9 @@ pub(super) struct Arguments {
 #[derive(clap::Subcommand)]
 enum Action {
     Eval(eval::Arguments),
+    Search(search::Arguments),
+    Network(study::Network),
+    Sweep(study::Designs),
 }
 
 #[derive(clap::Args)]
@@ -42,21 +48,36 @@ fn parse_definition(text: &str) -> Result<(String, String), String> {
 }
 
 impl InputFlags {
-    fn inputs(&self) -> Inputs {
+    fn load(&self) -> Result<Problem> {
+        let (inputs, folders) = self.inputs_and_folders();
+        ensure!(
+            folders.is_empty(),
+            "{} is a folder; `plansmith map network` takes a folder of layers",
+            folders[0].display()
+        );
+        inputs.load()
+    }
+
+    fn inputs_and_folders(&self) -> (Inputs, Vec<PathBuf>) {
+        let (folders, files): (Vec<_>, Vec<_>) =
+            self.files.iter().cloned().partition(|path| path.is_dir());
         let mut inputs = Inputs::new();
-        for path in &self.files {
+        for path in files {
             inputs.file(path);
         }
         for (name, value) in &self.defines {
             inputs.define(name, value);
         }
         inputs.accelergy(self.accelergy);
-        inputs
+        (inputs, folders)
     }
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     match &arguments.action {
         Action::Eval(arguments) => eval::run(arguments, output),
+        Action::Search(arguments) => search::run(arguments, output),
+        Action::Network(arguments) => study::run(arguments, &[], output),
+        Action::Sweep(arguments) => study::run_designs(arguments, output),
     }
 }

@@ -4,3 +4,5 @@ mod evaluation;
 mod evaluator;
 mod parts;
 mod problem;
+mod search;
+mod study;

@@ -93,6 +93,16 @@ pub extern "C" fn plansmith_mapping_inputs_load(
     })
 }
 
+/// The inputs as one JSON object, once templates and aliases are expanded. Tags are left out.
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_mapping_inputs_to_json(
+    inputs: Option<&plansmith_mapping_inputs>,
+    json: Option<&mut *mut c_char>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_string(json, error, || required(inputs, "inputs")?.0.to_json())
+}
+
 /// Frees inputs; NULL is allowed.
 #[unsafe(no_mangle)]
 pub extern "C" fn plansmith_mapping_inputs_free(inputs: Option<Box<plansmith_mapping_inputs>>) {

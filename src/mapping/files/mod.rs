@@ -17,11 +17,12 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{Mapping, Problem};
-use crate::error::bail;
+use crate::error::{bail, ensure};
 use crate::yaml::{self, Node};
 use crate::{Error, Result, files};
 use directives::Directives;
 use hardware::Hardware;
+pub(super) use hardware::fanout_name;
 use scope::Scope;
 use template::Reader;
 use tree::plain;
@@ -101,6 +102,36 @@ impl Inputs {
         self.interpret(&self.read(&reader)?, &reader)
     }
 
+    /// A named problem for each layer's file, or the inputs' own if there are none.
+    pub(super) fn load_layers(&self, layers: &[PathBuf]) -> Result<Vec<(String, Problem)>> {
+        let reader = Reader::new(&self.defines);
+        let mut design = self.read(&reader)?;
+        if layers.is_empty() {
+            return Ok(vec![("problem".into(), self.interpret(&design, &reader)?)]);
+        }
+        design.remove(&["problem", "mapping"]);
+        let load = |path: &PathBuf| {
+            let documents = Reader::new(&self.defines).read_file(path)?;
+            let root = Node::joined([&design].into_iter().chain(&documents))?
+                .unwrap_or_else(|| design.clone());
+            ensure!(
+                root.get_all("problem")?.next().is_some(),
+                "{}: a layer's file must hold a `problem`",
+                path.display()
+            );
+            let problem = self
+                .interpret(&root, &reader)
+                .map_err(|error| error.at(format!("layer {}", path.display())))?;
+            Ok((path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), problem))
+        };
+        layers.iter().map(load).collect()
+    }
+
+    /// Everything as one JSON object, once templates and aliases are expanded.
+    pub(crate) fn to_json(&self) -> Result<String> {
+        Ok(self.read(&Reader::new(&self.defines))?.to_json()?.to_string())
+    }
+
     /// One map with the top-level entries of every source.
     fn read(&self, reader: &Reader) -> Result<Node> {
         let mut documents = Vec::new();
@@ -112,11 +143,7 @@ impl Inputs {
         }
         if self.accelergy && !documents.is_empty() {
             let tables = self.run_accelergy(&documents)?;
-            for document in &mut documents {
-                if let yaml::Value::Map(entries) = &mut document.value {
-                    entries.retain(|(key, _)| !matches!(plain(key).as_str(), "ert" | "art"));
-                }
-            }
+            documents.iter_mut().for_each(|document| document.remove(&["ert", "art"]));
             documents.extend(tables);
         }
         Node::joined(&documents)?.ok_or_else(|| self.missing("`architecture` and no `problem`"))
@@ -203,6 +230,7 @@ impl Inputs {
         warnings.append(&mut constraints.warnings);
         problem.constraints = constraints.rules;
         problem.mapping = read_mapping(root, &problem, &scope)?;
+        read_mapper(root, &scope, &mut problem)?;
         problem.warnings = warnings;
         Ok(problem)
     }
@@ -319,6 +347,28 @@ fn check_sections(root: &Node) -> Result<Vec<String>> {
         }
     }
     Ok(warnings)
+}
+
+/// Of the `mapper` and `mapspace` sections, what shapes the answer; the rest tunes Timeloop's own search.
+fn read_mapper(root: &Node, scope: &Scope, problem: &mut Problem) -> Result<()> {
+    for section in root.get_all("mapspace")?.filter(|section| section.items().is_err()) {
+        problem.allows_imperfect |= section
+            .get("template")?
+            .is_some_and(|name| name.text().is_ok_and(|name| plain(name) == "ruby"));
+    }
+    let Some(mapper) = Node::joined(root.get_all("mapper")?)? else { return Ok(()) };
+    let listed =
+        mapper.get_all("optimization_metrics")?.chain(mapper.get_all("optimization_metric")?);
+    problem.metrics = listed
+        .flat_map(Node::one_or_many)
+        .map(|metric| metric.locate(metric.text()?.parse()))
+        .collect();
+    if scope.get::<i64>(&mapper, "max_temporal_loops_in_a_mapping").is_ok_and(|most| most > Some(0))
+    {
+        problem.constraints.unsearchable =
+            Some(mapper.error("`max_temporal_loops_in_a_mapping` is not supported"));
+    }
+    Ok(())
 }
 
 fn read_mapping(root: &Node, problem: &Problem, scope: &Scope) -> Result<Option<Mapping>> {

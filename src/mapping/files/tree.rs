@@ -133,6 +133,12 @@ impl Node {
         }
     }
 
+    pub(super) fn remove(&mut self, keys: &[&str]) {
+        if let Value::Map(entries) = &mut self.value {
+            entries.retain(|(key, _)| !keys.contains(&plain(key).as_str()));
+        }
+    }
+
     /// Gives an error this node's place.
     pub(super) fn locate<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| error.at(self.place()))

@@ -156,6 +156,10 @@ impl Problem {
             "ART": (!areas.is_empty()).then(|| json!({"version": 0.4, "tables": areas})),
             "problem": self.layer(),
             "mapspace_constraints": (!constraints.is_empty()).then(|| json!({"targets": constraints})),
+            "mapper": self.metrics.as_ref().ok().filter(|metrics| !metrics.is_empty()).map(|metrics| {
+                json!({"optimization_metrics": metrics.iter().map(|metric| metric.to_string().replace("latency", "delay")).collect::<Vec<_>>()})
+            }),
+            "mapspace": self.allows_imperfect.then(|| json!({"template": "ruby"})),
             "mapping": self.mapping.as_ref().map(|mapping| self.directives(mapping)).transpose()?,
         }));
         Ok(block(&document, ""))

@@ -60,6 +60,10 @@ impl<'a> Array<'a> {
         Self { tensor, loops, width: width as usize, multicasts, grid, is_laid_out: false, spans }
     }
 
+    pub fn spans(&self) -> Shift {
+        self.spans
+    }
+
     /// Every child, when nothing is forwarded.
     #[inline]
     pub fn all(&mut self) -> Served {

@@ -1,6 +1,6 @@
 //! The cost model: from a row to counts, cycles and energy, with no allocation and no names.
 
-mod array;
+pub mod array;
 mod cost;
 mod edges;
 pub mod footprint;
@@ -120,6 +120,10 @@ impl Model {
     #[inline]
     pub fn cell(&self, level: usize, tensor: usize) -> usize {
         level * self.tensors.len() + tensor
+    }
+
+    pub fn is_dense(&self) -> bool {
+        true
     }
 
     pub fn compute_instances(&self) -> u64 {

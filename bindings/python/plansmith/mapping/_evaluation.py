@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 
@@ -53,6 +54,9 @@ class Evaluation:
     def energy_chart(self) -> str:
         """An SVG chart of the energy by level and tensor."""
         return self._draw()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_report, (self.report, partial(str, self._draw() if self.valid else ""))
 
 
 def from_report(report: dict[str, Any], draw: Callable[[], str]) -> Evaluation:

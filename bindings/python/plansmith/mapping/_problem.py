@@ -6,9 +6,11 @@ from collections import abc
 from functools import cached_property, partial
 from typing import Any
 
+from .._control import Control, c_control
 from .._ffi import StrPath, call, handle, lib, text, to_json
 from ._evaluation import Evaluation, Ideal, from_report
 from ._parts import Architecture, Mapping, Workload
+from ._solution import Method, Objectives, Solution, c_options, from_handle
 
 # A file, or what a file would hold.
 Source = StrPath | abc.Mapping[str, Any]
@@ -103,6 +105,30 @@ class Problem:
         return from_report(
             report, partial(text, lib.plansmith_mapping_evaluation_energy_chart, evaluation)
         )
+
+    def search(
+        self,
+        objective: Objectives = (),
+        *,
+        pareto: bool = False,
+        method: Method = "both",
+        imperfect: bool = False,
+        control: Control | None = None,
+    ) -> Solution:
+        """The best mapping under the constraints.
+
+        `objective` is edp, energy, latency, utilization or area, or several of them ranked; by
+        default it is the `mapper` section's metrics, or else edp. `pareto` also keeps every mapping
+        that no other beats on all of them. `imperfect` allows spatial factors that do not divide.
+        """
+        with (
+            c_options(objective, method, imperfect, pareto) as options,
+            c_control(control) as limits,
+        ):
+            run = lib.plansmith_mapping_problem_search
+            return from_handle(
+                handle("plansmith_mapping_solution", run, self._handle, options, limits)
+            )
 
     def to_yaml(self) -> str:
         """The whole problem as one file in Timeloop's flat form."""

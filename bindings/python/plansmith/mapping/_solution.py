@@ -1,0 +1,88 @@
+"""What a search is asked for, and what it finds."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+from .._control import Status
+from .._ffi import Error, ffi, growable, handle, lib, text
+from ._evaluation import Evaluation, from_report
+
+Method = Literal["both", "genetic", "exact"]
+Objectives = str | Sequence[str]
+
+_METHODS = ("both", "genetic", "exact")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solution:
+    """How a search ended, and what it found.
+
+    `mapping` is a list of Timeloop's directives and `cost` its evaluation; without them `message`
+    says why. No mapping beats `bound` in the first objective, and `gap` is its distance from the
+    best, as a share.
+    """
+
+    status: Status
+    objectives: list[str]
+    mapping: list[dict[str, Any]] | None = field(repr=False)
+    cost: Evaluation | None
+    message: str | None
+    bound: float | None
+    gap: float | None
+    evaluations: int
+    front: list[dict[str, Any]] = field(repr=False)
+    """The Pareto front: `values`, `cycles`, `energy_pj`, `edp`, `utilization` and `mapping`."""
+    warnings: list[str]
+    report: dict[str, Any] = field(repr=False)
+    """The object that `plansmith map search --json` prints."""
+    _chart: str = field(repr=False)
+
+    def chart(self) -> str:
+        """An SVG chart of the Pareto front, or else of the best mapping's energy."""
+        if self.cost is None:
+            raise Error("the search found no mapping to draw")
+        return self._chart
+
+
+@contextmanager
+def c_options(
+    objective: Objectives, method: Method, imperfect: bool, pareto: bool = False
+) -> Iterator[Any]:
+    """A `plansmith_mapping_options *` for the calls inside the block."""
+    if method not in _METHODS:
+        raise Error(f"the method is {method!r}; it must be both, genetic or exact")
+    names = objective if isinstance(objective, str) else ",".join(objective)
+    with ffi.new("char[]", names.encode()) as objectives:
+        yield growable(
+            "plansmith_mapping_options",
+            objectives=objectives,
+            method=_METHODS.index(method),
+            pareto=pareto,
+            imperfect=imperfect,
+        )
+
+
+def from_handle(solution: Any) -> Solution:
+    report = json.loads(text(lib.plansmith_mapping_solution_to_json, solution))
+    cost, chart = None, ""
+    if report["mapping"] is not None:
+        best = handle(
+            "plansmith_mapping_evaluation", lib.plansmith_mapping_solution_evaluation, solution
+        )
+        cost = from_report(
+            report, partial(text, lib.plansmith_mapping_evaluation_energy_chart, best)
+        )
+        chart = text(lib.plansmith_mapping_solution_chart, solution)
+    same = ("status", "objectives", "mapping", "bound", "gap", "evaluations", "warnings")
+    return Solution(
+        **{key: report[key] for key in same},
+        cost=cost,
+        message=report.get("message"),
+        front=report.get("front", []),
+        report=report,
+        _chart=chart,
+    )

@@ -1,0 +1,117 @@
+//! `plansmith map search`.
+
+use std::path::PathBuf;
+
+use super::{InputFlags, eval};
+use crate::Result;
+use crate::cli::output::{Output, note, save, table};
+use crate::cli::search::SearchFlags;
+use crate::mapping::{Method, Objective, SearchOptions, Solution};
+use crate::plot::printable;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum MethodFlag {
+    Both,
+    Genetic,
+    Exact,
+}
+
+#[derive(clap::Args)]
+pub(super) struct GoalFlags {
+    /// edp, energy, latency, utilization or area; several are ranked [default: the mapper section's metrics, or edp]
+    #[arg(long, value_delimiter = ',')]
+    objective: Vec<Objective>,
+    /// Which searches run
+    #[arg(long, value_enum, default_value = "both")]
+    method: MethodFlag,
+    /// Allow spatial factors that do not divide their dimension
+    #[arg(long)]
+    imperfect: bool,
+}
+
+impl GoalFlags {
+    pub(super) fn options(&self) -> SearchOptions {
+        let method = match self.method {
+            MethodFlag::Both => Method::Both,
+            MethodFlag::Genetic => Method::Genetic,
+            MethodFlag::Exact => Method::Exact,
+        };
+        SearchOptions {
+            objectives: self.objective.clone(),
+            pareto: false,
+            method,
+            imperfect: self.imperfect,
+        }
+    }
+}
+
+/// The best mapping under the constraints in the files
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    inputs: InputFlags,
+    #[command(flatten)]
+    goal: GoalFlags,
+    /// Keep every mapping that no other beats on all the objectives [default objectives: energy,latency]
+    #[arg(long)]
+    pareto: bool,
+    /// Write the best mapping as YAML that timeloop-model accepts
+    #[arg(long, value_name = "MAP.yaml")]
+    output: Option<PathBuf>,
+    /// Write a chart of the Pareto front, or else of the best mapping's energy
+    #[arg(long, value_name = "CHART.svg")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    search: SearchFlags,
+}
+
+pub(super) fn figure(value: f64) -> String {
+    match value {
+        ..1e12 if value.fract() == 0.0 => format!("{value}"),
+        ..1e4 => format!("{value:.4}"),
+        _ => format!("{value:.4e}"),
+    }
+}
+
+pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
+    let problem = arguments.inputs.load()?;
+    let options = SearchOptions { pareto: arguments.pareto, ..arguments.goal.options() };
+    let solution = arguments.search.run(figure, |control| problem.search(&options, control))?;
+    solution.warnings.iter().for_each(|warning| note("warning", printable(warning)));
+    if let Some((mapping, _)) = &solution.best {
+        save(arguments.output.as_deref(), || problem.mapping_to_yaml(mapping))?;
+        save(arguments.plot.as_deref(), || Ok(solution.chart().unwrap_or_default()))?;
+    }
+    output.print(|| solution.to_json(), || report(&solution))?;
+    Ok(solution.status.has_answer())
+}
+
+fn report(solution: &Solution) -> String {
+    let names: Vec<String> = solution.objectives.iter().map(Objective::to_string).collect();
+    let Some((_, evaluation)) = &solution.best else {
+        let cause = solution
+            .obstacle
+            .as_ref()
+            .map_or("no valid mapping was found in the time given", |cause| &cause.message);
+        return format!("{}: {}", solution.status, printable(cause));
+    };
+    let mut text = format!(
+        "{}\nstatus        {} in {}",
+        eval::report(evaluation),
+        solution.status,
+        names.join(", ")
+    );
+    if let Some((gap, bound)) = solution.gap.zip(solution.bound).filter(|(gap, _)| *gap > 0.0) {
+        text += &format!(", within {:.2}% of the bound {}", 100.0 * gap, figure(bound));
+    }
+    text += &format!(" ({} evaluations)", solution.evaluations);
+    if !solution.front.is_empty() {
+        let rows =
+            solution.front.iter().map(|point| point.values.iter().copied().map(figure).collect());
+        text += &format!(
+            "\n\nPareto front\n{}",
+            table(&names.iter().map(String::as_str).collect::<Vec<_>>(), 0, rows)
+        );
+    }
+    text
+}

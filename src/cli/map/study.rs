@@ -1,0 +1,98 @@
+//! `plansmith map network` and `plansmith map sweep`.
+
+use std::path::PathBuf;
+
+use super::InputFlags;
+use super::search::{GoalFlags, figure};
+use crate::Result;
+use crate::cli::output::{Output, note, save, table};
+use crate::cli::search::SearchFlags;
+use crate::error::ensure;
+use crate::mapping::{Study, Survey, Sweep};
+use crate::plot::printable;
+
+/// The best mapping of every layer in a folder, with totals; the layers share the time limit
+#[derive(clap::Args)]
+pub(super) struct Network {
+    #[command(flatten)]
+    inputs: InputFlags,
+    /// A layer's file, or a folder of them; a folder among the FILEs counts too
+    #[arg(long, value_name = "PATH")]
+    layers: Vec<PathBuf>,
+    #[command(flatten)]
+    goal: GoalFlags,
+    /// Write the table as CSV
+    #[arg(long, value_name = "TABLE.csv")]
+    csv: Option<PathBuf>,
+    /// Write a chart
+    #[arg(long, value_name = "CHART.svg")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    search: SearchFlags,
+}
+
+/// The best mappings on every combination of some values, and the Pareto front of area against energy-delay product
+#[derive(clap::Args)]
+pub(super) struct Designs {
+    /// A level's capacities in words
+    #[arg(long, value_name = "LEVEL=WORDS,...")]
+    size: Vec<String>,
+    /// The arrays below a level, or of a v0.4 node with `spatial:`
+    #[arg(long, value_name = "LEVEL=XxY,...")]
+    array: Vec<String>,
+    /// The values of a name, as for -D
+    #[arg(long, value_name = "NAME=VALUE,...")]
+    vary: Vec<String>,
+    #[command(flatten)]
+    network: Network,
+}
+
+pub(super) fn run_designs(arguments: &Designs, output: Output) -> Result<bool> {
+    let kinds =
+        [("define", &arguments.vary), ("size", &arguments.size), ("array", &arguments.array)];
+    let sweeps = kinds
+        .iter()
+        .flat_map(|(kind, flags)| flags.iter().map(move |flag| format!("{kind}:{flag}").parse()))
+        .collect::<Result<Vec<Sweep>>>()?;
+    ensure!(!sweeps.is_empty(), "say what to sweep, with --size, --array or --vary");
+    run(&arguments.network, &sweeps, output)
+}
+
+pub(super) fn run(arguments: &Network, sweeps: &[Sweep], output: Output) -> Result<bool> {
+    let (inputs, folders) = arguments.inputs.inputs_and_folders();
+    let study = Study::new(&inputs, &[folders, arguments.layers.clone()].concat(), sweeps)?;
+    let survey =
+        arguments.search.run(figure, |control| study.search(&arguments.goal.options(), control))?;
+    survey.warnings.iter().for_each(|warning| note("warning", printable(warning)));
+    save(arguments.csv.as_deref(), || Ok(survey.to_csv()))?;
+    save(arguments.plot.as_deref(), || Ok(survey.chart()))?;
+    output.print(|| survey.to_json(), || report(&survey))?;
+    Ok(survey.status.has_answer())
+}
+
+fn report(survey: &Survey) -> String {
+    let mut rows = survey.rows();
+    let (header, labels) = (rows.remove(0), survey.sweeps.len().max(1) + 1);
+    for cell in rows
+        .iter_mut()
+        .flat_map(|row| row.iter_mut().zip(&header).skip(labels))
+        .filter(|(_, column)| *column != "same_as")
+        .map(|(cell, _)| cell)
+    {
+        *cell = cell.parse().map_or(cell.clone(), figure);
+    }
+    let mut lines =
+        vec![table(&header.iter().map(String::as_str).collect::<Vec<_>>(), labels, rows)];
+    for design in &survey.designs {
+        let causes = design
+            .layers
+            .iter()
+            .filter(|layer| layer.same_as.is_none())
+            .filter_map(|layer| Some((&layer.name, layer.message.as_ref()?)));
+        lines.extend(causes.map(|(name, cause)| {
+            printable(format!("{} {name}: {cause}", design.settings.join(" ")).trim())
+        }));
+    }
+    lines.extend(survey.notes.iter().map(|note| printable(note)));
+    lines.join("\n")
+}

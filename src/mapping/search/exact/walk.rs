@@ -1,0 +1,349 @@
+//! One depth-first walk of the tree, which can pause and give away half of its work.
+
+use std::sync::Arc;
+
+use super::Tree;
+use super::grid::{Forwarding, Unrolling};
+use super::partial::{Partial, Undecided};
+use super::setting::Setting;
+use crate::mapping::model::footprint::Extents;
+use crate::mapping::model::nest::POINT;
+use crate::mapping::model::{Fault, Scratch};
+use crate::mapping::names::{has, members};
+use crate::mapping::row::Kind;
+use crate::mapping::search::objective::{Candidate, Figures, compare, improves};
+use crate::mapping::search::obstacle::Rejections;
+use crate::watch::Stop;
+
+enum Node {
+    /// The spatial factors of the inner levels, and of the first dimensions of the next.
+    Spatial {
+        done: Vec<Arc<Unrolling>>,
+        factors: Box<Extents>,
+        dimension: usize,
+    },
+    /// Where the first tensors are kept, and the next in its inner levels.
+    Keep {
+        unrollings: Arc<[Arc<Unrolling>]>,
+        keep: Vec<u32>,
+        tensor: usize,
+        level: usize,
+    },
+    Loops(Box<Partial>),
+}
+
+pub struct Walk<'a> {
+    tree: &'a Tree<'a>,
+    /// The most promising node is last.
+    pending: Vec<(Figures, Node)>,
+    /// A node is dropped unless it may beat the best by this share.
+    pub tolerance: f64,
+    /// The least bound of the nodes that were dropped and might have beaten the best.
+    pub dropped: f64,
+    pub best: Option<Candidate>,
+    pub rejections: Rejections,
+    pub evaluations: u64,
+    forwarding: Forwarding,
+    #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
+    spare: Vec<Box<Partial>>,
+    demands: Vec<[f64; 2]>,
+    row: Vec<u32>,
+    scratch: Scratch,
+}
+
+impl<'a> Walk<'a> {
+    /// A walk with nothing to do.
+    pub fn new(tree: &'a Tree<'a>) -> Self {
+        Self {
+            tree,
+            pending: Vec::new(),
+            tolerance: 0.0,
+            dropped: f64::INFINITY,
+            best: None,
+            rejections: Rejections::default(),
+            evaluations: 0,
+            forwarding: Forwarding::default(),
+            spare: Vec::new(),
+            demands: Vec::new(),
+            row: Vec::new(),
+            scratch: tree.space.model.scratch(),
+        }
+    }
+
+    pub fn start_at_root(&mut self) {
+        let root = Node::Spatial { done: Vec::new(), factors: Box::new(POINT), dimension: 0 };
+        self.pending.push((self.spatial_bound(self.tree.space.model.compute_instances()), root));
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// Hands every other pending node to an idle walk.
+    pub fn share_with(&mut self, idle: &mut Self) {
+        let mut turns = [true, false].into_iter().cycle();
+        idle.pending.extend(self.pending.extract_if(.., |_| turns.next() == Some(true)));
+    }
+
+    /// The least that the first objective can be in what this walk has dropped or has yet to see.
+    pub fn bound(&self) -> f64 {
+        self.pending
+            .iter()
+            .fold(self.dropped, |least, (bound, _)| least.min(self.tree.objectives[0].of(bound)))
+    }
+
+    /// Opens up to `budget` nodes.
+    pub fn run(&mut self, budget: u64, stop: &Stop) {
+        let end = self.evaluations + budget;
+        while self.evaluations < end && !(self.evaluations.is_multiple_of(16) && stop.is_due()) {
+            let Some((bound, node)) = self.pending.pop() else { return };
+            if !self.is_promising(&bound) {
+                continue;
+            }
+            self.evaluations += 1;
+            let first = self.pending.len();
+            match node {
+                Node::Spatial { done, factors, dimension } => {
+                    self.choose_spatial(done, factors, dimension)
+                }
+                Node::Keep { unrollings, keep, tensor, level } => {
+                    self.choose_keep(bound, &unrollings, &keep, tensor, level)
+                }
+                Node::Loops(partial) => {
+                    self.choose_loop(bound, &partial);
+                    self.spare.push(partial);
+                }
+            }
+            let objectives = self.tree.objectives;
+            self.pending[first..].sort_by(|a, b| {
+                objectives[0]
+                    .of(&b.0)
+                    .total_cmp(&objectives[0].of(&a.0))
+                    .then(b.0.energy.total_cmp(&a.0.energy))
+            });
+        }
+    }
+
+    #[inline]
+    fn is_promising(&mut self, bound: &Figures) -> bool {
+        let objectives = self.tree.objectives;
+        if bound.energy == f64::INFINITY {
+            return false;
+        }
+        let Some(best) = &self.best else { return true };
+        if compare(objectives, bound, &best.figures).is_ge() {
+            return false;
+        }
+        let least = objectives[0].of(bound);
+        if self.tolerance > 0.0 && least >= objectives[0].of(&best.figures) * (1.0 - self.tolerance)
+        {
+            self.dropped = self.dropped.min(least);
+            return false;
+        }
+        true
+    }
+
+    fn spatial_bound(&self, most_units: u64) -> Figures {
+        let space = self.tree.space;
+        let energy =
+            space.model.computes as f64 * space.model.compute_energy + space.least_energy(u32::MAX);
+        self.tree.figures(energy, space.model.computes.div_ceil(most_units) as f64, 0.0)
+    }
+
+    fn choose_spatial(
+        &mut self,
+        mut done: Vec<Arc<Unrolling>>,
+        mut factors: Box<Extents>,
+        mut dimension: usize,
+    ) {
+        let (space, layout) = (self.tree.space, self.tree.space.layout);
+        let fanout = |level: usize| space.model.levels[level].fanout.iter().product::<u64>();
+        while done.len() < layout.levels
+            && (dimension == layout.dimensions || fanout(done.len()) == 1)
+        {
+            done.push(Arc::new(Unrolling::new(
+                done.len(),
+                std::mem::replace(&mut *factors, POINT),
+                &self.tree.ids,
+            )));
+            dimension = 0;
+        }
+        let (level, inner) = (done.len(), done.iter().map(|each| each.children).product::<u64>());
+        if level == layout.levels {
+            self.rejections.too_serial |= !space.is_parallel_enough(inner);
+            let keep = space.rules.levels.iter().map(|rules| rules.keep).collect();
+            let node = Node::Keep { unrollings: done.into(), keep, tensor: 0, level: 0 };
+            let bound = self.spatial_bound(inner);
+            return self.pending.extend(space.is_parallel_enough(inner).then_some((bound, node)));
+        }
+        let left = |dimension: usize| {
+            done.iter()
+                .fold(space.model.sizes[dimension], |left, each| left / each.factors[dimension])
+        };
+        let rules = space.rules.loops(level, Kind::Spatial);
+        let later = (dimension + 1..layout.dimensions)
+            .fold(1_u64, |all, later| all.saturating_mul(left(later).min(rules.bounds[later].1)));
+        let outer: u64 = (level + 1..layout.levels).map(fanout).product();
+        for &factor in space.divisors[dimension].iter().filter(|&&factor| {
+            left(dimension).is_multiple_of(factor) && rules.allows(dimension, factor)
+        }) {
+            factors[dimension] = factor;
+            let used =
+                (0..=dimension).fold(0, |set, each| set | u32::from(factors[each] > 1) << each);
+            let here = factors.iter().product::<u64>();
+            let bound =
+                self.spatial_bound(inner * here * later.min(fanout(level) / here).max(1) * outer);
+            if space.axes(level, |each| factors[each], used).is_some() && self.is_promising(&bound)
+            {
+                self.pending.push((
+                    bound,
+                    Node::Spatial {
+                        done: done.clone(),
+                        factors: factors.clone(),
+                        dimension: dimension + 1,
+                    },
+                ));
+            }
+        }
+    }
+
+    fn choose_keep(
+        &mut self,
+        bound: Figures,
+        unrollings: &Arc<[Arc<Unrolling>]>,
+        keep: &[u32],
+        tensor: usize,
+        from: usize,
+    ) {
+        let space = self.tree.space;
+        let is_optional = |level: &usize| {
+            !has(space.rules.levels[*level].keep | space.rules.levels[*level].bypass, tensor)
+        };
+        let level = (from..keep.len()).find(is_optional);
+        let is_last =
+            level.is_none_or(|level| !(level + 1..keep.len()).any(|later| is_optional(&later)));
+        for kept in [0, 1].into_iter().take(1 + usize::from(level.is_some())) {
+            let (unrollings, mut keep, level) =
+                (unrollings.clone(), keep.to_vec(), level.unwrap_or(0));
+            keep[level] |= kept << tensor;
+            if !is_last {
+                self.pending
+                    .push((bound, Node::Keep { unrollings, keep, tensor, level: level + 1 }));
+            } else if keep.iter().any(|&set| has(set, tensor)) {
+                let is_whole = tensor + 1 == space.model.tensors.len();
+                let partial = Partial::new(
+                    self.tree,
+                    Setting::new(space, &unrollings, &keep, (2 << tensor) - 1),
+                    &mut self.forwarding,
+                );
+                let bound = partial.bound(self.tree, is_whole, &mut self.demands);
+                if self.fits(&partial, &partial.rest.extents) && self.is_promising(&bound) {
+                    let node = if is_whole {
+                        Node::Loops(Box::new(partial))
+                    } else {
+                        Node::Keep { unrollings, keep, tensor: tensor + 1, level: 0 }
+                    };
+                    self.pending.push((bound, node));
+                }
+            }
+        }
+    }
+
+    /// Whether a box fits the level that is being built.
+    #[inline]
+    fn fits(&mut self, partial: &Partial, extents: &Extents) -> bool {
+        let (space, level) = (self.tree.space, partial.level);
+        let capacity = space.model.levels[level].capacity;
+        let needed = if capacity == u64::MAX {
+            0
+        } else {
+            space.words(partial.setting.keep[level], extents)
+        };
+        if needed > capacity && self.best.is_none() {
+            self.rejections.add(1, Fault::Capacity { level, needed });
+        }
+        needed <= capacity
+    }
+
+    fn copy(&mut self, partial: &Partial) -> Box<Partial> {
+        let Some(mut copy) = self.spare.pop() else { return Box::new(partial.clone()) };
+        (*copy).clone_from(partial);
+        copy
+    }
+
+    fn offer(&mut self, partial: Box<Partial>) {
+        let bound = partial.bound(self.tree, true, &mut self.demands);
+        if self.is_promising(&bound) {
+            self.pending.push((bound, Node::Loops(partial)));
+        } else {
+            self.spare.push(partial);
+        }
+    }
+
+    fn choose_loop(&mut self, bound: Figures, partial: &Partial) {
+        let (tree, space, level, rest) = (self.tree, self.tree.space, partial.level, &partial.rest);
+        let rules = space.rules.loops(level, Kind::Temporal);
+        let is_top = level == space.top();
+        for dimension in members(partial.next & rest.open) {
+            let (mut extents, left) = (rest.extents, rest.left[dimension]);
+            let (least, most) = rules.bounds[dimension];
+            let counts = space.divisors[dimension]
+                .iter()
+                .skip_while(|&&count| count < least.max(if is_top { left } else { 2 }));
+            for &count in counts
+                .take_while(|&&count| count <= most.min(left))
+                .filter(|&&count| left.is_multiple_of(count))
+            {
+                extents[dimension] = rest.extents[dimension] * count;
+                if !self.fits(partial, &extents) {
+                    break;
+                }
+                self.add_loop(bound, partial, dimension, count);
+            }
+        }
+        let may_close = (0..space.layout.dimensions)
+            .all(|dimension| has(partial.used, dimension) || rules.bounds[dimension].0 == 1);
+        if !may_close || !tree.can_complete(level, &rest.extents) {
+            return;
+        }
+        if is_top {
+            return self.finish(partial);
+        }
+        let mut above = self.copy(partial);
+        above.enter(tree, level + 1, &mut self.forwarding);
+        if self.fits(&above, &above.rest.extents) {
+            self.offer(above)
+        } else {
+            self.spare.push(above)
+        }
+    }
+
+    fn add_loop(&mut self, bound: Figures, partial: &Partial, dimension: usize, count: u64) {
+        let mut child = self.copy(partial);
+        match child.add_loop(self.tree, dimension, count, &mut self.forwarding) {
+            Ok(()) => return self.offer(child),
+            Err(Undecided::TooManyOrders) => {
+                self.dropped = self.dropped.min(self.tree.objectives[0].of(&bound))
+            }
+            Err(Undecided::Order(outcomes)) => {
+                for (_, unrolling) in outcomes.iter() {
+                    (*child).clone_from(partial);
+                    child.narrow(unrolling.clone());
+                    self.add_loop(bound, &child, dimension, count);
+                }
+            }
+        }
+        self.spare.push(child);
+    }
+
+    fn finish(&mut self, partial: &Partial) {
+        partial.write(self.tree, &mut self.row);
+        match self.tree.space.evaluate(&self.row, &mut self.scratch) {
+            Ok(figures) if improves(self.tree.objectives, &figures, self.best.as_ref()) => {
+                self.best = Some(Candidate { row: self.row.clone(), figures })
+            }
+            Ok(_) => {}
+            Err(fault) => self.rejections.add(1, fault),
+        }
+    }
+}

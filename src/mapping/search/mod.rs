@@ -1,0 +1,245 @@
+//! The mapper: the best mapping under the constraints, and how far from the best it can be.
+
+mod driver;
+mod exact;
+mod genetic;
+mod objective;
+mod obstacle;
+mod space;
+mod variation;
+
+pub use objective::Objective;
+
+use serde_json::{Value, json};
+
+use super::evaluation::{Cost, Evaluation, Invalid};
+use super::{Mapping, Problem, constraints};
+use crate::error::ensure;
+use crate::plot::{Chart, Marks};
+use crate::watch::Watch;
+use crate::{Control, Result, Status};
+use objective::Candidate;
+use space::Space;
+
+/// Which searches run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// The genetic search seeds the exact one, and then they run side by side.
+    #[default]
+    Both,
+    /// The genetic search alone, which proves nothing.
+    Genetic,
+    /// Branch-and-bound alone.
+    Exact,
+}
+
+/// What to search for.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SearchOptions {
+    /// Ranked: a later one only settles ties. If empty, the `mapper` section's metrics, or else `Edp`.
+    pub objectives: Vec<Objective>,
+    /// Whether to keep every mapping that no other beats on all the objectives.
+    pub pareto: bool,
+    /// Which searches run.
+    pub method: Method,
+    /// Whether a spatial factor need not divide its dimension. No bound covers those mappings.
+    pub imperfect: bool,
+}
+
+/// A mapping on a Pareto front.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FrontPoint {
+    /// The mapping.
+    pub mapping: Mapping,
+    /// Its figure for each objective.
+    pub values: Vec<f64>,
+    /// Its cost.
+    pub cost: Cost,
+}
+
+/// How a search ended, and what it found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Solution {
+    /// `Optimal` only if proved. With a Pareto front it speaks of the ranked best alone.
+    pub status: Status,
+    /// The objectives, as ranked.
+    pub objectives: Vec<Objective>,
+    /// The best mapping and its evaluation, if any was found.
+    pub best: Option<(Mapping, Evaluation)>,
+    /// Why none was found, if a cause is known.
+    pub obstacle: Option<Invalid>,
+    /// No mapping is better than this in the first objective.
+    pub bound: Option<f64>,
+    /// How far the bound lies from the best, as a share of the best.
+    pub gap: Option<f64>,
+    /// Mappings scored and nodes of the exact search opened.
+    pub evaluations: u64,
+    /// The Pareto front, if it was asked for, in ranked order.
+    pub front: Vec<FrontPoint>,
+    /// What a user should know about the inputs.
+    pub warnings: Vec<String>,
+    /// The directives of the best mapping, then of each point on the front.
+    directives: Vec<Value>,
+}
+
+impl Solution {
+    /// The cost of the best mapping.
+    pub fn cost(&self) -> Option<&Cost> {
+        self.best.as_ref()?.1.outcome.as_ref().ok()
+    }
+
+    /// The object that `plansmith map search --json` prints.
+    pub fn to_json(&self) -> String {
+        self.to_value().to_string()
+    }
+
+    pub(super) fn to_value(&self) -> Value {
+        let mut object = json!({"status": self.status, "objectives": self.objectives, "bound": self.bound, "gap": self.gap, "evaluations": self.evaluations});
+        let details = self
+            .best
+            .as_ref()
+            .map_or_else(|| json!(self.obstacle), |(_, evaluation)| evaluation.to_value());
+        for (key, value) in details.as_object().into_iter().flatten() {
+            object[key] = value.clone();
+        }
+        (object["mapping"], object["warnings"]) =
+            (json!(self.directives.first()), json!(self.warnings));
+        let point = |(point, mapping): (&FrontPoint, &Value)| {
+            let Cost { cycles, energy_pj, edp, utilization, .. } = point.cost;
+            json!({"values": point.values, "cycles": cycles, "energy_pj": energy_pj, "edp": edp, "utilization": utilization, "mapping": mapping})
+        };
+        if !self.front.is_empty() {
+            object["front"] = self.front.iter().zip(&self.directives[1..]).map(point).collect();
+        }
+        object
+    }
+
+    /// An SVG chart: the Pareto front over the first two objectives if there is one, or else the
+    /// best mapping's energy by level.
+    pub fn chart(&self) -> Option<String> {
+        let ([x, y, ..], [_, ..]) = (&self.objectives[..], &self.front[..]) else {
+            return self.cost().map(Cost::energy_chart);
+        };
+        let points = self.front.iter().map(|point| (point.values[0], point.values[1])).collect();
+        Some(
+            Chart::new("Pareto front of mappings", x.label(), y.label())
+                .add("", Marks::Points(points))
+                .to_svg(),
+        )
+    }
+}
+
+impl Problem {
+    /// Searches for the best mapping under the constraints. A mapping in the files is only a starting point.
+    pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Solution> {
+        let watch = Watch::start(control)?;
+        if let Some(refusal) = &self.constraints.unsearchable {
+            return Err(refusal.clone());
+        }
+        let objectives = self.objectives(options)?;
+        let imperfect = options.imperfect || self.allows_imperfect;
+        let space = Space::new(self);
+        let is_bounded = space.model.is_dense();
+        ensure!(
+            options.method != Method::Exact || (is_bounded && !options.pareto && !imperfect),
+            "the exact search alone covers neither a Pareto front, imperfect factors nor a sparse design"
+        );
+        let obstacle = obstacle::find(self, &space);
+        let plan = driver::Plan {
+            objectives: &objectives,
+            genetic: options.method != Method::Exact,
+            exact: options.method != Method::Genetic && is_bounded && obstacle.is_none(),
+            pareto: options.pareto,
+            imperfect,
+        };
+        let is_hopeless = obstacle
+            .as_ref()
+            .is_some_and(|cause| !imperfect || cause.violation != super::Violation::Factors);
+        let outcome = if is_hopeless {
+            driver::Outcome::default()
+        } else {
+            driver::run(&space, &plan, self.seed(&space, imperfect), &watch)
+        };
+
+        let finish = |candidate: &Candidate| {
+            let mut row = candidate.row.clone();
+            space.dress(&mut row);
+            let mapping = Mapping::from_row(self, &row, &space.model.reuse);
+            self.evaluate(&mapping).map(|evaluation| (mapping, evaluation))
+        };
+        let best = outcome.best.as_ref().map(finish).transpose()?;
+        let mut front = Vec::new();
+        for candidate in &outcome.front.0 {
+            let (mapping, evaluation) = finish(candidate)?;
+            let values =
+                objectives.iter().map(|each| each.shown(each.of(&candidate.figures))).collect();
+            front.extend(evaluation.outcome.ok().map(|cost| FrontPoint { mapping, values, cost }));
+        }
+        let status = match (best.is_some(), is_hopeless || (outcome.is_proved && !imperfect)) {
+            (true, true) => Status::Optimal,
+            (true, false) => Status::Feasible,
+            (false, true) => Status::Infeasible,
+            (false, false) => Status::Unknown,
+        };
+        let bound = outcome.bound.filter(|bound| !imperfect && bound.is_finite());
+        let reached = outcome.best.as_ref().map(|best| objectives[0].of(&best.figures));
+        let mappings =
+            best.iter().map(|best| &best.0).chain(front.iter().map(|point| &point.mapping));
+        Ok(Solution {
+            status,
+            bound: bound.map(|bound| objectives[0].shown(bound)),
+            gap: bound
+                .zip(reached)
+                .map(|(bound, reached)| if bound >= reached { 0.0 } else { 1.0 - bound / reached }),
+            obstacle: obstacle
+                .or_else(|| outcome.rejections.explain(self, &space))
+                .filter(|_| best.is_none()),
+            evaluations: outcome.evaluations,
+            warnings: best.as_ref().map_or(&self.warnings, |best| &best.1.warnings).clone(),
+            directives: mappings.map(|mapping| self.directives(mapping)).collect::<Result<_>>()?,
+            objectives,
+            best,
+            front,
+        })
+    }
+
+    fn objectives(&self, options: &SearchOptions) -> Result<Vec<Objective>> {
+        let listed = if options.objectives.is_empty() {
+            self.metrics.clone()?
+        } else {
+            options.objectives.clone()
+        };
+        let mut objectives = Vec::new();
+        for objective in listed {
+            objectives.extend((!objectives.contains(&objective)).then_some(objective));
+        }
+        if options.pareto && objectives.len() < 2 {
+            ensure!(options.objectives.is_empty(), "a Pareto front needs two objectives or more");
+            return Ok(vec![Objective::Energy, Objective::Latency]);
+        }
+        Ok(if objectives.is_empty() { vec![Objective::Edp] } else { objectives })
+    }
+
+    /// The files' mapping, if it lies in the space.
+    fn seed(&self, space: &Space, imperfect: bool) -> Option<Candidate> {
+        let resolved =
+            self.mapping.as_ref()?.resolve(self).ok().filter(|each| each.fault.is_none())?;
+        let (row, mut scratch) = (resolved.row, space.model.scratch());
+        let figures = space.evaluate(&row, &mut scratch).ok()?;
+        let mut levels =
+            scratch.nest.tiers.iter().zip(&space.model.levels).zip(&space.rules.levels);
+        let fits = levels.all(|((tier, hardware), rules)| {
+            tier.fanout[0] <= hardware.fanout[0]
+                && tier.fanout[1] <= hardware.fanout[1]
+                && rules.keep & !tier.keep == 0
+        });
+        (fits
+            && (imperfect || scratch.nest.padded == 0)
+            && constraints::broken(self, &row).is_empty())
+        .then_some(Candidate { row, figures })
+    }
+}

@@ -1,0 +1,157 @@
+//! What a search minimises, and how two mappings compare.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::Error;
+
+/// Figures this close, as a share, are equal: sums in another order differ by less.
+pub const TIE: f64 = 1e-11;
+
+/// What makes one mapping better than another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Objective {
+    /// The least energy × cycles.
+    Edp,
+    /// The least energy.
+    Energy,
+    /// The fewest cycles.
+    Latency,
+    /// The highest share of busy compute units.
+    Utilization,
+    /// The least area in the instances that the mapping uses.
+    Area,
+}
+
+impl FromStr for Objective {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Ok(match name.trim().to_lowercase().as_str() {
+            "edp" => Self::Edp,
+            "energy" => Self::Energy,
+            "latency" | "delay" | "cycles" => Self::Latency,
+            "utilization" | "utilisation" => Self::Utilization,
+            "area" => Self::Area,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "there is no objective `{name}`; the objectives are edp, energy, latency, utilization, area"
+                )));
+            }
+        })
+    }
+}
+
+impl fmt::Display for Objective {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// The figures of a mapping, or lower bounds on those of many. Less is better in each.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Figures {
+    pub energy: f64,
+    pub cycles: f64,
+    /// One over the utilisation.
+    pub idleness: f64,
+    pub area: f64,
+}
+
+impl Objective {
+    /// The figure to minimise.
+    #[inline]
+    pub(super) fn of(self, figures: &Figures) -> f64 {
+        match self {
+            Self::Edp => figures.energy * figures.cycles,
+            Self::Energy => figures.energy,
+            Self::Latency => figures.cycles,
+            Self::Utilization => figures.idleness,
+            Self::Area => figures.area,
+        }
+    }
+
+    /// A minimised figure in the unit that users know.
+    pub(super) fn shown(self, minimised: f64) -> f64 {
+        if self == Self::Utilization { minimised.recip() } else { minimised }
+    }
+
+    /// The name of an axis.
+    pub(super) fn label(self) -> &'static str {
+        match self {
+            Self::Edp => "energy-delay product (pJ·cycles)",
+            Self::Energy => "energy (pJ)",
+            Self::Latency => "cycles",
+            Self::Utilization => "utilisation",
+            Self::Area => "area in use (µm²)",
+        }
+    }
+}
+
+/// Compares by the first objective that is not a tie.
+#[inline]
+pub fn compare(objectives: &[Objective], a: &Figures, b: &Figures) -> Ordering {
+    for objective in objectives {
+        let (a, b) = (objective.of(a), objective.of(b));
+        if (a - b).abs() > TIE * a.min(b) {
+            return a.total_cmp(&b);
+        }
+    }
+    Ordering::Equal
+}
+
+/// A valid mapping.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub row: Vec<u32>,
+    pub figures: Figures,
+}
+
+/// Whether `new` should replace `old`. The energy-delay product settles ties.
+pub fn improves(objectives: &[Objective], new: &Figures, old: Option<&Candidate>) -> bool {
+    old.is_none_or(|old| {
+        compare(objectives, new, &old.figures)
+            .then(compare(&[Objective::Edp], new, &old.figures))
+            .is_lt()
+    })
+}
+
+/// The mappings that no other beats on every objective.
+#[derive(Clone, Debug, Default)]
+pub struct Front(pub Vec<Candidate>);
+
+impl Front {
+    const MOST_POINTS: usize = 256;
+
+    pub fn offer(&mut self, objectives: &[Objective], row: &[u32], figures: Figures) {
+        let covers = |a: &Figures, b: &Figures| {
+            objectives.iter().all(|each| each.of(a) <= each.of(b) * (1.0 + TIE))
+        };
+        if self.0.iter().any(|known| covers(&known.figures, &figures)) {
+            return;
+        }
+        self.0.retain(|known| !covers(&figures, &known.figures));
+        let at =
+            self.0.partition_point(|known| compare(objectives, &known.figures, &figures).is_lt());
+        self.0.insert(at, Candidate { row: row.to_vec(), figures });
+        if self.0.len() > Self::MOST_POINTS {
+            let spread = |at: &usize| {
+                objectives
+                    .iter()
+                    .map(|each| {
+                        (each.of(&self.0[at - 1].figures) / each.of(&self.0[at + 1].figures))
+                            .ln()
+                            .abs()
+                    })
+                    .sum::<f64>()
+            };
+            let crowded = (1..self.0.len() - 1).min_by(|a, b| spread(a).total_cmp(&spread(b)));
+            self.0.remove(crowded.unwrap_or(1));
+        }
+    }
+}

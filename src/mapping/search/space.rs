@@ -1,0 +1,212 @@
+//! The mappings that the hardware and the constraints allow.
+
+use super::objective::Figures;
+use crate::mapping::Problem;
+use crate::mapping::constraints::{Constraints, LoopRules};
+use crate::mapping::divisors::{divisors, primes};
+use crate::mapping::model::footprint::Extents;
+use crate::mapping::model::{Fault, Model, Scratch};
+use crate::mapping::names::{has, members};
+use crate::mapping::row::{Kind, Layout};
+
+pub struct Space {
+    pub model: Model,
+    pub layout: Layout,
+    /// The constraints, with the outermost level keeping whatever may stay there.
+    pub rules: Constraints,
+    /// For each dimension.
+    pub divisors: Vec<Vec<u64>>,
+    pub primes: Vec<Vec<u64>>,
+    pub blank: Vec<u32>,
+    /// The area of one instance of each level, and last of a compute unit.
+    areas: Vec<f64>,
+}
+
+impl Space {
+    pub fn new(problem: &Problem) -> Self {
+        let (architecture, workload) = (&problem.architecture, &problem.workload);
+        let mut rules = problem.constraints.clone();
+        if let Some(outermost) = rules.levels.last_mut() {
+            outermost.keep = workload.all_tensors() & !outermost.bypass;
+        }
+        for (level, rules) in rules.levels.iter_mut().enumerate() {
+            let [x, y] = architecture.fanout(level);
+            for (_, most) in &mut rules.loops[Kind::Spatial as usize].bounds {
+                *most = x.max(y).min(*most);
+            }
+        }
+        Self {
+            model: problem.model(problem.reuse()),
+            layout: problem.layout(),
+            rules,
+            divisors: workload.sizes.iter().map(|&size| divisors(size)).collect(),
+            primes: workload.sizes.iter().map(|&size| primes(size)).collect(),
+            blank: problem.layout().blank(workload),
+            areas: architecture
+                .levels
+                .iter()
+                .map(|level| level.area_um2)
+                .chain([architecture.compute.area_um2])
+                .collect(),
+        }
+    }
+
+    pub fn top(&self) -> usize {
+        self.layout.levels - 1
+    }
+
+    /// Every group of loops, innermost first.
+    pub fn slots(&self) -> impl DoubleEndedIterator<Item = (usize, Kind)> + Clone + use<> {
+        (0..self.layout.levels).flat_map(|level| [(level, Kind::Spatial), (level, Kind::Temporal)])
+    }
+
+    /// The words that a level's kept tiles take.
+    #[inline]
+    pub fn words(&self, keep: u32, extents: &Extents) -> u64 {
+        members(keep)
+            .fold(0, |sum, tensor| self.model.tensors[tensor].words(extents).saturating_add(sum))
+    }
+
+    /// The area in use, given each level's (instances, kept tensors) and the compute units.
+    pub fn area(&self, levels: impl Iterator<Item = (u64, u32)>, units: u64) -> f64 {
+        let used =
+            levels.map(|(instances, keep)| if keep == 0 { 0 } else { instances }).chain([units]);
+        used.zip(&self.areas).map(|(count, area)| count as f64 * area).sum()
+    }
+
+    #[inline]
+    pub fn smallest_prime(&self, dimension: usize, factor: u64) -> u64 {
+        self.primes[dimension]
+            .iter()
+            .copied()
+            .find(|&prime| factor.is_multiple_of(prime))
+            .unwrap_or(factor)
+    }
+
+    /// The least that the outermost level spends on some tensors, whatever the dense mapping.
+    pub fn least_energy(&self, tensors: u32) -> f64 {
+        let (home, keep) = (&self.model.levels[self.top()], self.rules.levels[self.top()].keep);
+        let one = |tensor: usize| {
+            let footprint = &self.model.tensors[tensor];
+            // Forwarding past a bypassed level can average a window below its true width, never below its longest term.
+            let longest = |terms: &Vec<(usize, u64)>| {
+                terms.iter().map(|term| self.model.sizes[term.0]).max().unwrap_or(1)
+            };
+            let lone: u64 = members(footprint.relevant & !footprint.sliding)
+                .map(|dimension| self.model.sizes[dimension])
+                .product();
+            let words = (lone
+                * if footprint.is_simple {
+                    footprint.windows.iter().map(longest).product()
+                } else {
+                    1
+                }) as f64;
+            let action = if footprint.is_output { 2 } else { 0 };
+            words / home.block_size as f64 * home.access_energy[action] * home.clusters as f64
+                / (home.mesh[0] * home.mesh[1]) as f64
+        };
+        members(keep & tensors).map(one).sum()
+    }
+
+    pub fn is_parallel_enough(&self, units: u64) -> bool {
+        units as f64 / self.model.compute_instances() as f64 >= self.rules.least_parallelism
+    }
+
+    pub fn evaluate(&self, row: &[u32], scratch: &mut Scratch) -> Result<Figures, Fault> {
+        let score = self.model.evaluate(row, scratch)?;
+        let tiers = &scratch.nest.tiers;
+        let units = tiers[0].instances * tiers[0].fanout[0] * tiers[0].fanout[1];
+        let area = self.area(tiers.iter().map(|tier| (tier.instances, tier.keep)), units);
+        Ok(Figures {
+            energy: score.energy_pj,
+            cycles: score.cycles as f64,
+            idleness: score.utilization.recip(),
+            area,
+        })
+    }
+
+    /// Whether the spatial loops over these sets of dimensions may lie along X and Y.
+    pub fn allows_axes(
+        &self,
+        level: usize,
+        factor: impl Fn(usize) -> u64,
+        along_x: u32,
+        along_y: u32,
+    ) -> bool {
+        let rules = self.rules.loops(level, Kind::Spatial);
+        let fits = |set: u32, axis: usize| {
+            members(set).fold(1_u64, |all, dimension| all.saturating_mul(factor(dimension)))
+                <= self.model.levels[level].fanout[axis]
+        };
+        let rank = |dimension| rules.rank(dimension);
+        fits(along_x, 0)
+            && fits(along_y, 1)
+            && (along_y == 0
+                || members(along_x).map(rank).max() <= members(along_y).map(rank).min())
+            && rules.allows_axes(self.layout.dimensions, along_x, along_y)
+    }
+
+    /// How many of these spatial loops, in this order, can lie along X with the rest along Y.
+    pub fn split(
+        &self,
+        level: usize,
+        factor: impl Fn(usize) -> u64 + Copy,
+        order: &[usize],
+    ) -> Option<usize> {
+        let set =
+            |dimensions: &[usize]| dimensions.iter().fold(0, |set, dimension| set | 1 << dimension);
+        (0..=order.len()).rev().find(|&count| {
+            self.allows_axes(level, factor, set(&order[..count]), set(&order[count..]))
+        })
+    }
+
+    /// A set of the dimensions in `used` that can lie along X with the rest along Y.
+    pub fn axes(
+        &self,
+        level: usize,
+        factor: impl Fn(usize) -> u64 + Copy,
+        used: u32,
+    ) -> Option<u32> {
+        let [x, y] = self.model.levels[level].fanout;
+        if members(used).fold(1_u64, |all, dimension| all.saturating_mul(factor(dimension))) > x * y
+        {
+            return None;
+        }
+        let subsets =
+            std::iter::successors(Some(used), |&subset| (subset != 0).then(|| (subset - 1) & used));
+        subsets
+            .into_iter()
+            .find(|&along_x| self.allows_axes(level, factor, along_x, used & !along_x))
+    }
+
+    /// Puts the loops of factor 1 where the constraints' permutations and splits name them.
+    pub fn dress(&self, row: &mut [u32]) {
+        let layout = self.layout;
+        for (level, kind) in self.slots() {
+            let LoopRules { inner, outer, split, .. } = self.rules.loops(level, kind);
+            let loops: Vec<_> = layout.loops(row, level, kind).collect();
+            let is_free =
+                |dimension: &usize| !inner.contains(dimension) && !outer.contains(dimension);
+            let on_y = |position: usize| {
+                kind == Kind::Spatial && position >= row[layout.split(level)] as usize
+            };
+            let along_y =
+                loops.iter().filter(|each| on_y(each.0)).fold(0, |set, each| set | 1 << each.1);
+            let (last, first): (Vec<usize>, Vec<usize>) = loops
+                .iter()
+                .map(|each| each.1)
+                .filter(is_free)
+                .partition(|&dimension| has(along_y, dimension));
+            let idle = (0..layout.dimensions).filter(|dimension| {
+                is_free(dimension) && loops.iter().all(|each| each.1 != *dimension)
+            });
+            let order: Vec<usize> =
+                [inner.clone(), first, idle.collect(), last, outer.clone()].concat();
+            if kind == Kind::Spatial {
+                let first_y = order.iter().position(|&dimension| has(along_y, dimension));
+                row[layout.split(level)] = split.or(first_y).unwrap_or(layout.dimensions) as u32;
+            }
+            layout.set_order(row, level, kind, order);
+        }
+    }
+}

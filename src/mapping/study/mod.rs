@@ -1,0 +1,156 @@
+//! Many searches as one: the layers of a network, on each design of a sweep.
+
+mod survey;
+mod sweep;
+
+pub use survey::{DesignResult, LayerResult, Survey, Totals};
+pub use sweep::Sweep;
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::{Inputs, Problem, SearchOptions};
+use crate::error::{check_limit, ensure};
+use crate::watch::Watch;
+use crate::{Control, Progress, Result, files};
+
+const MAX_SEARCHES: usize = 100_000;
+
+#[derive(Clone, Debug)]
+struct Design {
+    /// The value of each sweep.
+    settings: Vec<String>,
+    /// Each layer's name, and the index of its problem.
+    layers: Vec<(String, usize)>,
+}
+
+/// The searches for every layer on every design. Equal ones are done once.
+#[derive(Clone, Debug)]
+pub struct Study {
+    sweeps: Vec<Sweep>,
+    designs: Vec<Design>,
+    problems: Vec<Problem>,
+    notes: Vec<String>,
+}
+
+/// A folder's YAML files in the order of their numbers, or a file alone.
+fn layer_files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let listing = path
+        .read_dir()
+        .map_err(|cause| files::io_error(path, cause))?
+        .flatten()
+        .map(|entry| entry.path());
+    let is_layer = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        !name.starts_with('.')
+            && [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
+    };
+    let mut found: Vec<PathBuf> = listing.filter(is_layer).collect();
+    ensure!(!found.is_empty(), "{}: the folder holds no .yaml file", path.display());
+    found.sort_by_cached_key(|file| {
+        let name = file.to_string_lossy();
+        name.as_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+            .map(|run| (run.len() * usize::from(run[0].is_ascii_digit()), run.to_vec()))
+            .collect::<Vec<_>>()
+    });
+    Ok(found)
+}
+
+impl Study {
+    /// Prepares every combination of the sweeps' values. Each of `layers` is a file or a folder of
+    /// them, and takes the place of the inputs' own `problem`; with none, that is the one layer.
+    pub fn new(inputs: &Inputs, layers: &[PathBuf], sweeps: &[Sweep]) -> Result<Self> {
+        let layers =
+            layers.iter().map(|path| layer_files(path)).collect::<Result<Vec<_>>>()?.concat();
+        let columns: Vec<Vec<String>> = sweeps.iter().map(|sweep| sweep.column().1).collect();
+        let count =
+            columns.iter().fold(1_usize, |count, values| count.saturating_mul(values.len()));
+        ensure!(count > 0, "a sweep has no values");
+        check_limit("searches", count.saturating_mul(layers.len().max(1)), MAX_SEARCHES)?;
+
+        let mut study = Self {
+            sweeps: sweeps.to_vec(),
+            designs: Vec::new(),
+            problems: Vec::new(),
+            notes: Vec::new(),
+        };
+        let (mut loaded, mut known) = (HashMap::new(), HashMap::new());
+        for number in 0..count {
+            let mut stride = count;
+            let mut choose = |values: &Vec<String>| {
+                stride /= values.len();
+                number / stride % values.len()
+            };
+            let choices: Vec<usize> = columns.iter().map(&mut choose).collect();
+            let (mut inputs, mut defined) = (inputs.clone(), Vec::new());
+            for (sweep, &choice) in sweeps.iter().zip(&choices) {
+                if let Sweep::Define(name, values) = sweep {
+                    inputs.define(name, &values[choice]);
+                    defined.push(choice);
+                }
+            }
+            if !loaded.contains_key(&defined) {
+                loaded.insert(defined.clone(), inputs.load_layers(&layers)?);
+            }
+            let mut design = Design {
+                settings: columns
+                    .iter()
+                    .zip(&choices)
+                    .map(|(values, &choice)| values[choice].clone())
+                    .collect(),
+                layers: Vec::new(),
+            };
+            for (name, problem) in &loaded[&defined] {
+                // The refusal would not survive a trip to another process.
+                problem.constraints.unsearchable.clone().map_or(Ok(()), Err)?;
+                let mut problem = problem.clone();
+                for (sweep, &choice) in sweeps.iter().zip(&choices) {
+                    let note = sweep.apply(choice, &mut problem)?;
+                    study.notes.extend(note.filter(|note| !study.notes.contains(note)));
+                }
+                let index = *known.entry(problem.to_yaml()?).or_insert(study.problems.len());
+                study.problems.extend((index == study.problems.len()).then_some(problem));
+                design.layers.push((name.clone(), index));
+            }
+            study.designs.push(design);
+        }
+        Ok(study)
+    }
+
+    /// The different problems, for those who search them elsewhere.
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    /// Searches every problem. They share the time limit; the evaluation limit is for each.
+    pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Survey> {
+        let watch = Watch::start(control)?;
+        let (mut solutions, spent) = (Vec::new(), Cell::new(0));
+        // Only a cancel ends the study: the limits are applied to each search.
+        let relay = |progress: &Progress| {
+            watch
+                .proceed(Progress { evaluations: spent.get() + progress.evaluations, ..*progress });
+            !watch.is_cancelled()
+        };
+        for (done, problem) in self.problems.iter().enumerate() {
+            let left = if watch.is_cancelled() {
+                0.0
+            } else {
+                (control.seconds - watch.seconds()).max(0.0)
+            };
+            let seconds = left / (self.problems.len() - done) as f64;
+            let solution = problem.search(
+                options,
+                &Control { seconds, progress: control.progress.and(Some(&relay)), ..*control },
+            )?;
+            spent.set(spent.get() + solution.evaluations);
+            solutions.push(solution.to_json());
+        }
+        self.survey(&solutions)
+    }
+}

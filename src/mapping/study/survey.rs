@@ -1,0 +1,286 @@
+//! The results of a study: tables, totals and the Pareto front of designs.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Study;
+use crate::error::ensure;
+use crate::plot::{Chart, Marks};
+use crate::{Result, Status, json, table};
+
+/// The best mapping of one layer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LayerResult {
+    /// The layer's file, without its folder and ending.
+    #[serde(default)]
+    pub name: String,
+    /// How its search ended.
+    pub status: Status,
+    /// The mapping's cycles.
+    pub cycles: Option<u64>,
+    /// Its energy.
+    pub energy_pj: Option<f64>,
+    /// Their product.
+    pub edp: Option<f64>,
+    /// The share of the compute units' cycles that do work.
+    pub utilization: Option<f64>,
+    /// The multiply-accumulates that run.
+    pub computes: Option<u64>,
+    /// How far the bound lies from the best.
+    pub gap: Option<f64>,
+    /// The earlier, equal layer whose search this one shares.
+    pub same_as: Option<String>,
+    /// Why no mapping was found.
+    pub message: Option<String>,
+    /// Timeloop's directives.
+    pub mapping: Value,
+    #[serde(skip_serializing)]
+    warnings: Vec<String>,
+}
+
+/// The layers of a network, one after another.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// The sum of their cycles.
+    pub cycles: u64,
+    /// The sum of their energies.
+    pub energy_pj: f64,
+    /// The product of those two sums.
+    pub edp: f64,
+}
+
+/// One design, with every layer on it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct DesignResult {
+    /// The value of each sweep.
+    pub settings: Vec<String>,
+    /// The weakest status of its layers.
+    pub status: Status,
+    /// The area of the architecture.
+    pub area_um2: f64,
+    /// `None` if some layer has no mapping.
+    pub totals: Option<Totals>,
+    /// Whether no other design is at least as good in area and energy-delay product, and better in one.
+    pub on_front: bool,
+    /// The layers in order.
+    pub layers: Vec<LayerResult>,
+}
+
+/// What a study found.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Survey {
+    /// `Optimal` if some design has a mapping for every layer, and every design's result is proved.
+    pub status: Status,
+    /// The name of each sweep.
+    pub sweeps: Vec<String>,
+    /// One for each combination of the sweeps' values; one in all without sweeps.
+    pub designs: Vec<DesignResult>,
+    /// The different searches.
+    pub searches: usize,
+    /// Where the figures of resized parts come from.
+    pub notes: Vec<String>,
+    /// What a user should know about the inputs.
+    pub warnings: Vec<String>,
+}
+
+fn weakest(statuses: impl Iterator<Item = Status>) -> Option<Status> {
+    statuses.max_by_key(|status| {
+        [Status::Optimal, Status::Feasible, Status::Unknown, Status::Infeasible]
+            .iter()
+            .position(|each| each == status)
+    })
+}
+
+fn totals(layers: &[LayerResult]) -> Option<Totals> {
+    let cycles = layers.iter().try_fold(0_u64, |sum, layer| sum.checked_add(layer.cycles?))?;
+    let energy_pj = layers.iter().map(|layer| layer.energy_pj).sum::<Option<f64>>()?;
+    Some(Totals { cycles, energy_pj, edp: energy_pj * cycles as f64 })
+}
+
+impl Study {
+    /// The results, from the JSON of a solution for each of [`Study::problems`].
+    pub fn survey(&self, solutions: &[impl AsRef<str>]) -> Result<Survey> {
+        ensure!(
+            solutions.len() == self.problems.len(),
+            "the study has {} problems, and there are {} solutions",
+            self.problems.len(),
+            solutions.len()
+        );
+        let solved = solutions
+            .iter()
+            .map(|text| json::parse(text.as_ref()))
+            .collect::<Result<Vec<LayerResult>>>()?;
+        let mut designs = Vec::new();
+        for design in &self.designs {
+            let mut firsts = std::collections::HashMap::new();
+            let layer = |(position, (name, index)): (usize, &(String, usize))| {
+                let first = *firsts.entry(*index).or_insert(position);
+                LayerResult {
+                    name: name.clone(),
+                    same_as: (first != position).then(|| design.layers[first].0.clone()),
+                    ..solved[*index].clone()
+                }
+            };
+            let layers: Vec<_> = design.layers.iter().enumerate().map(layer).collect();
+            designs.push(DesignResult {
+                settings: design.settings.clone(),
+                status: weakest(layers.iter().map(|layer| layer.status)).unwrap_or(Status::Unknown),
+                area_um2: self.problems[design.layers[0].1].architecture.area_um2(),
+                totals: totals(&layers),
+                on_front: false,
+                layers,
+            });
+        }
+        let mut ranked: Vec<_> = designs
+            .iter_mut()
+            .filter_map(|design| Some(((design.area_um2, design.totals?.edp), design)))
+            .collect();
+        ranked.sort_by(|a, b| a.0.0.total_cmp(&b.0.0).then(a.0.1.total_cmp(&b.0.1)));
+        let mut last = (0.0, f64::INFINITY);
+        for (point, design) in ranked {
+            design.on_front = point.1 < last.1 || point == last;
+            last = if design.on_front { point } else { last };
+        }
+        let mut seen = std::collections::HashSet::new();
+        let mut warnings: Vec<String> = solved
+            .iter()
+            .flat_map(|layer| &layer.warnings)
+            .filter(|warning| seen.insert(*warning))
+            .cloned()
+            .collect();
+        if !self.notes.is_empty() && designs.iter().all(|design| design.area_um2 == 0.0) {
+            warnings.push("every area is 0, since the files have no ART; the front holds only the least energy-delay product".into());
+        }
+        let any = |status: Status| designs.iter().any(|design| design.status == status);
+        Ok(Survey {
+            status: match (any(Status::Optimal), any(Status::Feasible), any(Status::Unknown)) {
+                (true, false, false) => Status::Optimal,
+                (false, false, false) => Status::Infeasible,
+                (false, false, true) => Status::Unknown,
+                _ => Status::Feasible,
+            },
+            sweeps: self.sweeps.iter().map(|sweep| sweep.column().0).collect(),
+            searches: solved.len(),
+            notes: self.notes.clone(),
+            designs,
+            warnings,
+        })
+    }
+}
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map_or(String::new(), |value| value.to_string())
+}
+
+impl Survey {
+    /// The object that `plansmith map network --json` and `map sweep --json` print. Without sweeps,
+    /// the one design's keys stand in place of `designs`.
+    pub fn to_json(&self) -> String {
+        let mut object = json!(self);
+        if let (Value::Object(keys), [design], []) =
+            (&mut object, &self.designs[..], &self.sweeps[..])
+        {
+            keys.retain(|key, _| key != "designs");
+            keys.extend([
+                ("area_um2".into(), json!(design.area_um2)),
+                ("totals".into(), json!(design.totals)),
+                ("layers".into(), json!(design.layers)),
+            ]);
+        }
+        object.to_string()
+    }
+
+    /// A header and a row for each design; without sweeps, a row for each layer and one of totals.
+    pub(crate) fn rows(&self) -> Vec<Vec<String>> {
+        let words = |names: &[&str]| names.iter().map(|name| name.to_string()).collect::<Vec<_>>();
+        let sums = |design: &DesignResult| {
+            let totals = design.totals;
+            vec![
+                design.status.to_string(),
+                cell(totals.map(|all| all.cycles)),
+                cell(totals.map(|all| all.energy_pj)),
+                cell(totals.map(|all| all.edp)),
+            ]
+        };
+        if let ([design], []) = (&self.designs[..], &self.sweeps[..]) {
+            let row = |layer: &LayerResult| {
+                let figures = [layer.energy_pj, layer.edp, layer.utilization, layer.gap].map(cell);
+                [
+                    vec![layer.name.clone(), layer.status.to_string(), cell(layer.cycles)],
+                    figures.into(),
+                    vec![cell(layer.same_as.as_ref())],
+                ]
+                .concat()
+            };
+            let header = words(&[
+                "layer",
+                "status",
+                "cycles",
+                "energy_pj",
+                "edp",
+                "utilization",
+                "gap",
+                "same_as",
+            ]);
+            let total = [words(&["total"]), sums(design), words(&[""; 3])].concat();
+            return [header]
+                .into_iter()
+                .chain(design.layers.iter().map(row))
+                .chain([total])
+                .collect();
+        }
+        let header = [
+            self.sweeps.clone(),
+            words(&["status", "cycles", "energy_pj", "edp", "area_um2", "on_front"]),
+        ]
+        .concat();
+        let row = |design: &DesignResult| {
+            [
+                design.settings.clone(),
+                sums(design),
+                vec![design.area_um2.to_string(), design.on_front.to_string()],
+            ]
+            .concat()
+        };
+        [header].into_iter().chain(self.designs.iter().map(row)).collect()
+    }
+
+    /// The table as CSV.
+    pub fn to_csv(&self) -> String {
+        table::to_csv(self.rows())
+    }
+
+    /// An SVG chart: area against energy-delay product, or each layer's energy without sweeps.
+    pub fn chart(&self) -> String {
+        const EDP: &str = "energy-delay product (pJ·cycles)";
+        if let ([design], []) = (&self.designs[..], &self.sweeps[..]) {
+            let points = design
+                .layers
+                .iter()
+                .enumerate()
+                .filter_map(|(position, layer)| Some((position as f64, layer.energy_pj? / 1e6)))
+                .collect();
+            return Chart::new("Energy by layer", "layer", "energy (µJ)")
+                .add("", Marks::Points(points))
+                .to_svg();
+        }
+        let points = |on_front: bool| {
+            let chosen = self.designs.iter().filter(|design| design.on_front == on_front);
+            let mut points: Vec<_> = chosen
+                .filter_map(|design| Some((design.area_um2 / 1e6, design.totals?.edp)))
+                .collect();
+            points.sort_by(|a, b| a.0.total_cmp(&b.0));
+            points
+        };
+        let mut chart = Chart::new("Designs", "area (mm²)", EDP);
+        chart
+            .add("on the Pareto front", Marks::Points(points(true)))
+            .add("beaten", Marks::Points(points(false)))
+            .add("", Marks::Steps(points(true)))
+            .to_svg()
+    }
+}

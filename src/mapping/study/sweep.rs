@@ -1,0 +1,116 @@
+//! The ways in which a study varies a design.
+
+use std::str::FromStr;
+
+use crate::error::{bail, ensure};
+use crate::mapping::files::fanout_name;
+use crate::mapping::{Architecture, Problem};
+use crate::{Error, Result};
+
+/// One thing to vary, and its values.
+///
+/// As text: `size:Global=4096,8192`, `array:PE=8x8,16x16` or `define:BITS=8,16`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Sweep {
+    /// A level's capacity in words.
+    Size(String, Vec<u64>),
+    /// The children of a level, or of a v0.4 node's `spatial:`, along X and Y.
+    Array(String, Vec<[u64; 2]>),
+    /// A name for templates and expressions; the files are read again for each value.
+    Define(String, Vec<String>),
+}
+
+impl FromStr for Sweep {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts =
+            text.split_once(':').and_then(|(kind, rest)| Some((kind, rest.split_once('=')?)));
+        let Some((kind, (name, values))) = parts else {
+            bail!("`{text}` must be KIND:NAME=VALUE,VALUE,...")
+        };
+        let (name, values) = (name.trim().to_owned(), values.split(',').map(str::trim));
+        let count = |text: &str| {
+            text.trim().parse::<u64>().ok().filter(|&count| count > 0).ok_or_else(|| {
+                Error::invalid(format!("{name}: `{text}` is not a whole number above 0"))
+            })
+        };
+        let mesh = |text: &str| {
+            text.split_once(['x', 'X', '×'])
+                .map_or_else(|| Ok([count(text)?, 1]), |(x, y)| Ok([count(x)?, count(y)?]))
+        };
+        Ok(match kind {
+            "size" => Self::Size(name.clone(), values.map(count).collect::<Result<_>>()?),
+            "array" => Self::Array(name.clone(), values.map(mesh).collect::<Result<_>>()?),
+            "define" => Self::Define(name, values.map(str::to_owned).collect()),
+            _ => bail!("there is no sweep `{kind}`; the sweeps are size, array, define"),
+        })
+    }
+}
+
+impl Sweep {
+    /// The column's name, and each value as text.
+    pub(super) fn column(&self) -> (String, Vec<String>) {
+        match self {
+            Self::Size(level, sizes) => {
+                (format!("{level} words"), sizes.iter().map(u64::to_string).collect())
+            }
+            Self::Array(level, meshes) => {
+                (format!("{level} array"), meshes.iter().map(|[x, y]| format!("{x}x{y}")).collect())
+            }
+            Self::Define(name, values) => (name.clone(), values.clone()),
+        }
+    }
+
+    /// Gives a problem the value at `index`, and says where the changed figures come from.
+    pub(super) fn apply(&self, index: usize, problem: &mut Problem) -> Result<Option<String>> {
+        let Architecture { mut compute, mut levels } = problem.architecture.clone();
+        let note = match self {
+            Self::Define(..) => return Ok(None),
+            Self::Size(name, sizes) => {
+                let level = &mut levels[problem.architecture.level(name)?];
+                let Some(old) = level.entries.filter(|&old| old > 0) else {
+                    bail!("{name} has no size to change")
+                };
+                let ratio = sizes[index] as f64 / old as f64;
+                level.entries = Some(sizes[index]);
+                level.area_um2 *= ratio;
+                level.energy_pj.iter_mut().for_each(|(action, energy)| {
+                    *energy *= if action == "leak" { ratio } else { ratio.sqrt() }
+                });
+                level.stated_energy_pj = level.stated_energy_pj.map(|energy| energy * ratio.sqrt());
+                let energy = match level.energy_pj.is_empty() && level.stated_energy_pj.is_none() {
+                    true => "Timeloop's built-in figure for the new size".to_owned(),
+                    false => format!(
+                        "the given figure for {old} words, scaled by the square root of the size"
+                    ),
+                };
+                format!(
+                    "{name}: the energy of an access is {energy}; area and leakage are those given for {old} words, scaled by the size"
+                )
+            }
+            Self::Array(name, meshes) => {
+                let architecture = &problem.architecture;
+                let level =
+                    architecture.level(&fanout_name(name)).or_else(|_| architecture.level(name))?;
+                let (old, new) = (architecture.fanout(level), meshes[index]);
+                ensure!(
+                    old != [1, 1],
+                    "{name} has no array below it; name the level, or the v0.4 node, that fans out"
+                );
+                let below =
+                    levels[..level].iter_mut().map(|level| [&mut level.mesh_x, &mut level.mesh_y]);
+                for mesh in below.chain([[&mut compute.mesh_x, &mut compute.mesh_y]]) {
+                    mesh.into_iter().zip(old.into_iter().zip(new)).for_each(
+                        |(count, (old, new))| *count = (*count / old).saturating_mul(new),
+                    );
+                }
+                format!("{name}: each instance in the array keeps its given energy and area")
+            }
+        };
+        problem.architecture = Architecture::new(compute)?;
+        levels.into_iter().try_for_each(|level| problem.architecture.add_level(level))?;
+        Ok(Some(note))
+    }
+}

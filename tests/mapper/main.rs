@@ -1,0 +1,14 @@
+//! The mapper, its studies and their commands.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../mapping/random.rs"]
+#[allow(dead_code)]
+mod random;
+
+mod command;
+mod exhaustive;
+mod reference;
+mod rivals;
+mod search;
+mod study;

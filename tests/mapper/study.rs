@@ -1,0 +1,88 @@
+//! Networks and sweeps.
+
+use plansmith::Status;
+use plansmith::mapping::{Inputs, SearchOptions, Study, Survey, Sweep};
+
+use crate::common::repository;
+use crate::search::limit;
+
+fn study(layers: &str, sweeps: &[&str]) -> plansmith::Result<Study> {
+    let mut inputs = Inputs::new();
+    inputs.file(repository("examples/mapping/accelerator.yaml"));
+    inputs.file(repository("examples/mapping/tables.yaml"));
+    let sweeps: Vec<Sweep> = sweeps.iter().map(|text| text.parse()).collect::<Result<_, _>>()?;
+    Study::new(&inputs, &[repository("examples/mapper").join(layers)], &sweeps)
+}
+
+fn survey(layers: &str, sweeps: &[&str]) -> Survey {
+    study(layers, sweeps).unwrap().search(&SearchOptions::default(), &limit(5000)).unwrap()
+}
+
+#[test]
+fn a_network_solves_equal_layers_once_and_adds_them_all() {
+    let survey = survey("layers", &[]);
+    let (layers, totals) = (&survey.designs[0].layers, survey.designs[0].totals.unwrap());
+    assert_eq!((survey.searches, layers.len()), (3, 4));
+    assert_eq!(layers[2].same_as.as_ref(), Some(&layers[1].name));
+    assert_eq!(totals.cycles, layers.iter().map(|layer| layer.cycles.unwrap()).sum::<u64>());
+    assert_eq!(totals.edp, totals.energy_pj * totals.cycles as f64);
+    assert_eq!(survey.to_csv().lines().count(), 1 + 4 + 1);
+}
+
+#[test]
+fn layers_come_in_the_order_of_their_numbers() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["conv10.yaml", "conv2.YML", "conv1.yaml", ".conv0.yaml", "notes.txt"] {
+        std::fs::copy(repository("examples/mapping/conv.yaml"), folder.path().join(name)).unwrap();
+    }
+    let survey = survey(folder.path().to_str().unwrap(), &[]);
+    let names: Vec<_> = survey.designs[0].layers.iter().map(|layer| &layer.name).collect();
+    assert_eq!(names, ["conv1", "conv2", "conv10"]);
+}
+
+#[test]
+fn a_sweep_scales_the_area_and_marks_the_front() {
+    let survey =
+        survey("layers/4-classifier.yaml", &["size:Global=8192,65536", "array:PE=2x2,8x8"]);
+    let areas: Vec<f64> = survey.designs.iter().map(|design| design.area_um2).collect();
+    let (small, large, element) = (380_000.0 / 4.0, 380_000.0 * 2.0, 2800.0);
+    let expected = [(small, 4.0), (small, 64.0), (large, 4.0), (large, 64.0)];
+    assert_eq!(areas, expected.map(|(buffer, count)| buffer + count * element));
+    for design in &survey.designs {
+        let is_beaten = survey.designs.iter().any(|other| {
+            other.area_um2 < design.area_um2
+                && other.totals.unwrap().edp <= design.totals.unwrap().edp
+        });
+        assert_eq!(design.on_front, !is_beaten);
+    }
+    assert!(survey.notes[0].contains("square root") && survey.chart().contains("Pareto"));
+}
+
+#[test]
+fn a_design_that_fits_nothing_is_reported_beside_the_others() {
+    let mut inputs = Inputs::new();
+    for name in ["accelerator", "tables", "conv"] {
+        inputs.file(repository(&format!("examples/mapping/{name}.yaml")));
+    }
+    inputs.text("keep", "constraints: [{target: Registers, type: dataspace, keep: ['*']}]");
+    let study = Study::new(&inputs, &[], &["size:Registers=2,64".parse().unwrap()]).unwrap();
+    let survey = study.search(&SearchOptions::default(), &limit(2000)).unwrap();
+    let [tiny, roomy] = &survey.designs[..] else { panic!() };
+    assert_eq!((tiny.status, tiny.totals, tiny.on_front), (Status::Infeasible, None, false));
+    assert!(tiny.layers[0].message.as_ref().unwrap().contains("Registers"));
+    assert!(roomy.on_front && survey.status.has_answer());
+}
+
+#[test]
+fn a_bad_sweep_is_refused_with_its_cause() {
+    for (sweep, words) in [
+        ("size:Globel=1", "Globel"),
+        ("size:Global=0", "above 0"),
+        ("size:DRAM=64", "no size"),
+        ("array:Registers=2x2", "no array"),
+        ("colour:PE=1", "no sweep"),
+    ] {
+        let refusal = study("layers", &[sweep]).unwrap_err().to_string();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+}
