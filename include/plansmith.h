@@ -111,6 +111,15 @@
 // A loop's iterations run across a level's children along Y.
 #define PLANSMITH_MAPPING_AXIS_Y 2
 
+// The genetic search seeds the exact one, and then they run side by side.
+#define PLANSMITH_MAPPING_METHOD_BOTH 0
+
+// The genetic search alone.
+#define PLANSMITH_MAPPING_METHOD_GENETIC 1
+
+// Branch-and-bound alone.
+#define PLANSMITH_MAPPING_METHOD_EXACT 2
+
 // In the arena, from the kernel that writes it to the last that reads it.
 #define PLANSMITH_MEMORY_INTERMEDIATE 0
 
@@ -188,6 +197,17 @@ typedef struct plansmith_mapping_nest plansmith_mapping_nest;
 // A workload on an architecture, with its constraints. It never changes, so threads may share it.
 // Free it with plansmith_mapping_problem_free.
 typedef struct plansmith_mapping_problem plansmith_mapping_problem;
+
+// How a search ended, and what it found. Threads may share it. Free it with
+// plansmith_mapping_solution_free.
+typedef struct plansmith_mapping_solution plansmith_mapping_solution;
+
+// The searches for every layer of a network on every design of a sweep; equal ones count once.
+// Threads may share it. Free it with plansmith_mapping_study_free.
+typedef struct plansmith_mapping_study plansmith_mapping_study;
+
+// What a study found. Threads may share it. Free it with plansmith_mapping_survey_free.
+typedef struct plansmith_mapping_survey plansmith_mapping_survey;
 
 // One layer: an einsum's dimensions and tensors. Free it with plansmith_mapping_workload_free.
 typedef struct plansmith_mapping_workload plansmith_mapping_workload;
@@ -465,6 +485,41 @@ typedef struct plansmith_mapping_level {
   // The area of one instance.
   double area_um2;
 } plansmith_mapping_level;
+
+// What to search for. Set it up with plansmith_mapping_options_init.
+typedef struct plansmith_mapping_options {
+  // The size of this struct.
+  size_t size;
+  // Ranked and separated by commas: edp, energy, latency, utilization, area. NULL, the default,
+  // means the `mapper` section's metrics, or else edp.
+  const char *objectives;
+  // A PLANSMITH_MAPPING_METHOD_.
+  int32_t method;
+  // Not 0 to keep every mapping that no other beats on all the objectives.
+  int32_t pareto;
+  // Not 0 to allow spatial factors that do not divide their dimension.
+  int32_t imperfect;
+  // Always 0.
+  int32_t reserved;
+} plansmith_mapping_options;
+
+// How a search ended.
+typedef struct plansmith_mapping_outcome {
+  // The size of this struct.
+  size_t size;
+  // A PLANSMITH_STATUS_.
+  plansmith_status status;
+  // Always 0.
+  int32_t reserved;
+  // No mapping is better than this in the first objective; NaN if unknown.
+  double bound;
+  // How far the bound lies from the best, as a share of the best; NaN if unknown.
+  double gap;
+  // Mappings scored and nodes of the exact search opened.
+  uint64_t evaluations;
+  // The mappings on the Pareto front.
+  size_t front_size;
+} plansmith_mapping_outcome;
 
 // A value that kernels write and read.
 typedef struct plansmith_memory_tensor {
@@ -1172,6 +1227,11 @@ plansmith_code plansmith_mapping_inputs_load(const struct plansmith_mapping_inpu
                                              struct plansmith_mapping_problem **problem,
                                              struct plansmith_error **error);
 
+// The inputs as one JSON object, once templates and aliases are expanded. Tags are left out.
+plansmith_code plansmith_mapping_inputs_to_json(const struct plansmith_mapping_inputs *inputs,
+                                                char **json,
+                                                struct plansmith_error **error);
+
 // Frees inputs; NULL is allowed.
 void plansmith_mapping_inputs_free(struct plansmith_mapping_inputs *inputs);
 
@@ -1228,6 +1288,117 @@ plansmith_code plansmith_mapping_problem_nest_to_json(const struct plansmith_map
 
 // Frees a problem; NULL is allowed.
 void plansmith_mapping_problem_free(struct plansmith_mapping_problem *problem);
+
+// Sets the defaults. Pass sizeof *options as the size.
+plansmith_code plansmith_mapping_options_init(struct plansmith_mapping_options *options,
+                                              size_t size);
+
+// Searches for the best mapping under the problem's constraints. NULL options or control mean the
+// defaults. Finding none is a result, not an error.
+plansmith_code plansmith_mapping_problem_search(const struct plansmith_mapping_problem *problem,
+                                                const struct plansmith_mapping_options *options,
+                                                const struct plansmith_control *control,
+                                                struct plansmith_mapping_solution **solution,
+                                                struct plansmith_error **error);
+
+// Writes how the search ended. Pass sizeof *outcome as the size.
+plansmith_code plansmith_mapping_solution_outcome(const struct plansmith_mapping_solution *solution,
+                                                  struct plansmith_mapping_outcome *outcome,
+                                                  size_t size,
+                                                  struct plansmith_error **error);
+
+// A copy of the best mapping. If there is none it fails, with the cause.
+plansmith_code plansmith_mapping_solution_nest(const struct plansmith_mapping_solution *solution,
+                                               struct plansmith_mapping_nest **nest,
+                                               struct plansmith_error **error);
+
+// A copy of the best mapping's evaluation. If there is none it fails, with the cause.
+plansmith_code plansmith_mapping_solution_evaluation(const struct plansmith_mapping_solution *solution,
+                                                     struct plansmith_mapping_evaluation **evaluation,
+                                                     struct plansmith_error **error);
+
+// A copy of the mapping at `index` on the Pareto front.
+plansmith_code plansmith_mapping_solution_front_nest(const struct plansmith_mapping_solution *solution,
+                                                     size_t index,
+                                                     struct plansmith_mapping_nest **nest,
+                                                     struct plansmith_error **error);
+
+// The object that `plansmith map search --json` prints.
+plansmith_code plansmith_mapping_solution_to_json(const struct plansmith_mapping_solution *solution,
+                                                  char **json,
+                                                  struct plansmith_error **error);
+
+// A chart of the Pareto front, or else of the best mapping's energy. It fails if there is no mapping.
+plansmith_code plansmith_mapping_solution_to_svg(const struct plansmith_mapping_solution *solution,
+                                                 char **svg,
+                                                 struct plansmith_error **error);
+
+// Frees a solution; NULL is allowed.
+void plansmith_mapping_solution_free(struct plansmith_mapping_solution *solution);
+
+// What `plansmith map search --json` prints for one YAML or JSON text that holds the architecture,
+// the problem and any constraints. A `mapper` section may set the objective.
+plansmith_code plansmith_map_search_json(const char *problem,
+                                         const struct plansmith_control *control,
+                                         char **result,
+                                         struct plansmith_error **error);
+
+// Prepares a study. Each of `layers` is a file or a folder of them, and takes the place of the
+// inputs' own problem. Each of `sweeps` is like "size:Global=4096,8192", "array:PE=8x8,16x16" or
+// "define:BITS=8,16". Either list may be empty.
+plansmith_code plansmith_mapping_study_new(const struct plansmith_mapping_inputs *inputs,
+                                           const char *const *layers,
+                                           size_t layer_count,
+                                           const char *const *sweeps,
+                                           size_t sweep_count,
+                                           struct plansmith_mapping_study **study,
+                                           struct plansmith_error **error);
+
+// Searches every problem. They share the time limit; the evaluation limit is for each.
+plansmith_code plansmith_mapping_study_search(const struct plansmith_mapping_study *study,
+                                              const struct plansmith_mapping_options *options,
+                                              const struct plansmith_control *control,
+                                              struct plansmith_mapping_survey **survey,
+                                              struct plansmith_error **error);
+
+// How many different problems the study has.
+plansmith_code plansmith_mapping_study_size(const struct plansmith_mapping_study *study,
+                                            size_t *count,
+                                            struct plansmith_error **error);
+
+// A copy of one of them, for those who search them elsewhere.
+plansmith_code plansmith_mapping_study_problem(const struct plansmith_mapping_study *study,
+                                               size_t index,
+                                               struct plansmith_mapping_problem **problem,
+                                               struct plansmith_error **error);
+
+// The results, from the JSON of a solution for each problem in order.
+plansmith_code plansmith_mapping_study_survey(const struct plansmith_mapping_study *study,
+                                              const char *const *solutions,
+                                              size_t count,
+                                              struct plansmith_mapping_survey **survey,
+                                              struct plansmith_error **error);
+
+// Frees a study; NULL is allowed.
+void plansmith_mapping_study_free(struct plansmith_mapping_study *study);
+
+// The object that `plansmith map network --json` or `map sweep --json` prints.
+plansmith_code plansmith_mapping_survey_to_json(const struct plansmith_mapping_survey *survey,
+                                                char **json,
+                                                struct plansmith_error **error);
+
+// A row for each design or, without sweeps, for each layer.
+plansmith_code plansmith_mapping_survey_to_csv(const struct plansmith_mapping_survey *survey,
+                                               char **csv,
+                                               struct plansmith_error **error);
+
+// A chart of the designs or, without sweeps, of the layers.
+plansmith_code plansmith_mapping_survey_to_svg(const struct plansmith_mapping_survey *survey,
+                                               char **svg,
+                                               struct plansmith_error **error);
+
+// Frees a survey; NULL is allowed.
+void plansmith_mapping_survey_free(struct plansmith_mapping_survey *survey);
 
 // Sets the defaults. Pass sizeof *tensor as the size.
 plansmith_code plansmith_memory_tensor_init(struct plansmith_memory_tensor *tensor, size_t size);

@@ -64,7 +64,7 @@ class Solution : public Owner<plansmith_mapping_solution, plansmith_mapping_solu
   }
 
   std::string to_json() const { return detail::text(plansmith_mapping_solution_to_json, get()); }
-  std::string chart() const { return detail::text(plansmith_mapping_solution_chart, get()); }
+  std::string to_svg() const { return detail::text(plansmith_mapping_solution_to_svg, get()); }
 };
 
 inline Solution search(const Problem &problem, const Options &options = {},
@@ -82,7 +82,7 @@ class Survey : public Owner<plansmith_mapping_survey, plansmith_mapping_survey_f
 
   std::string to_json() const { return detail::text(plansmith_mapping_survey_to_json, get()); }
   std::string to_csv() const { return detail::text(plansmith_mapping_survey_to_csv, get()); }
-  std::string chart() const { return detail::text(plansmith_mapping_survey_chart, get()); }
+  std::string to_svg() const { return detail::text(plansmith_mapping_survey_to_svg, get()); }
 };
 
 // Every layer of a network on every design of some sweeps, such as "size:Global=4096,8192".

@@ -36,7 +36,7 @@ int main() {
   const auto cycles = solution.evaluation().summary().cycles;
   CHECK(problem.evaluate(solution.mapping()).summary().cycles == cycles);
   CHECK(problem.evaluate(solution.front(0)).summary().cycles == cycles);
-  CHECK(holds(solution.chart(), "<svg"));
+  CHECK(holds(solution.to_svg(), "<svg"));
   CHECK(fails_with("point", [&] { solution.front(solution.outcome().front_size); }));
   options.objectives = "speed";
   CHECK(fails_with("no objective `speed`", [&] { mapping::search(problem, options); }));

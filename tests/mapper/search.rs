@@ -111,7 +111,7 @@ fn no_point_of_a_pareto_front_beats_another() {
     let solution = search(&problem, |options| {
         (options.pareto, options.objectives) = (true, vec![Objective::Latency, Objective::Area]);
     });
-    assert!(solution.front.len() > 5 && solution.chart().unwrap().contains("Pareto"));
+    assert!(solution.front.len() > 5 && solution.to_svg().unwrap().contains("Pareto"));
     for pair in solution.front.windows(2) {
         assert!(pair[0].values[0] < pair[1].values[0] && pair[0].values[1] > pair[1].values[1]);
         assert_eq!(problem.evaluate(&pair[1].mapping).unwrap().outcome.unwrap(), pair[1].cost);

@@ -55,7 +55,7 @@ fn a_sweep_scales_the_area_and_marks_the_front() {
         });
         assert_eq!(design.on_front, !is_beaten);
     }
-    assert!(survey.notes[0].contains("square root") && survey.chart().contains("Pareto"));
+    assert!(survey.notes[0].contains("square root") && survey.to_svg().contains("Pareto"));
 }
 
 #[test]

@@ -56,7 +56,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     pareto: bool,
     /// Write the best mapping as YAML that timeloop-model accepts
-    #[arg(long, value_name = "MAP.yaml")]
+    #[arg(short, long, value_name = "MAP.yaml")]
     output: Option<PathBuf>,
     /// Write a chart of the Pareto front, or else of the best mapping's energy
     #[arg(long, value_name = "CHART.svg")]
@@ -80,7 +80,7 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     solution.warnings.iter().for_each(|warning| note("warning", printable(warning)));
     if let Some((mapping, _)) = &solution.best {
         save(arguments.output.as_deref(), || problem.mapping_to_yaml(mapping))?;
-        save(arguments.plot.as_deref(), || Ok(solution.chart().unwrap_or_default()))?;
+        save(arguments.plot.as_deref(), || Ok(solution.to_svg().unwrap_or_default()))?;
     }
     output.print(|| solution.to_json(), || report(&solution))?;
     Ok(solution.status.has_answer())

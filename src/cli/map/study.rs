@@ -65,7 +65,7 @@ pub(super) fn run(arguments: &Network, sweeps: &[Sweep], output: Output) -> Resu
         arguments.search.run(figure, |control| study.search(&arguments.goal.options(), control))?;
     survey.warnings.iter().for_each(|warning| note("warning", printable(warning)));
     save(arguments.csv.as_deref(), || Ok(survey.to_csv()))?;
-    save(arguments.plot.as_deref(), || Ok(survey.chart()))?;
+    save(arguments.plot.as_deref(), || Ok(survey.to_svg()))?;
     output.print(|| survey.to_json(), || report(&survey))?;
     Ok(survey.status.has_answer())
 }

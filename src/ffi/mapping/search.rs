@@ -216,13 +216,13 @@ pub extern "C" fn plansmith_mapping_solution_to_json(
 
 /// A chart of the Pareto front, or else of the best mapping's energy. It fails if there is no mapping.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_mapping_solution_chart(
+pub extern "C" fn plansmith_mapping_solution_to_svg(
     solution: Option<&plansmith_mapping_solution>,
     svg: Option<&mut *mut c_char>,
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
     put_string(svg, error, || {
-        best(solution).map(|_| solution.and_then(|each| each.0.chart()).unwrap_or_default())
+        best(solution).map(|_| solution.and_then(|each| each.0.to_svg()).unwrap_or_default())
     })
 }
 

@@ -135,12 +135,12 @@ pub extern "C" fn plansmith_mapping_survey_to_csv(
 
 /// A chart of the designs or, without sweeps, of the layers.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_mapping_survey_chart(
+pub extern "C" fn plansmith_mapping_survey_to_svg(
     survey: Option<&plansmith_mapping_survey>,
     svg: Option<&mut *mut c_char>,
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
-    put_string(svg, error, || Ok(required(survey, "survey")?.0.chart()))
+    put_string(svg, error, || Ok(required(survey, "survey")?.0.to_svg()))
 }
 
 /// Frees a survey; NULL is allowed.

@@ -120,7 +120,7 @@ impl Solution {
 
     /// An SVG chart: the Pareto front over the first two objectives if there is one, or else the
     /// best mapping's energy by level.
-    pub fn chart(&self) -> Option<String> {
+    pub fn to_svg(&self) -> Option<String> {
         let ([x, y, ..], [_, ..]) = (&self.objectives[..], &self.front[..]) else {
             return self.cost().map(Cost::energy_chart);
         };

@@ -255,7 +255,7 @@ impl Survey {
     }
 
     /// An SVG chart: area against energy-delay product, or each layer's energy without sweeps.
-    pub fn chart(&self) -> String {
+    pub fn to_svg(&self) -> String {
         const EDP: &str = "energy-delay product (pJ·cycles)";
         if let ([design], []) = (&self.designs[..], &self.sweeps[..]) {
             let points = design

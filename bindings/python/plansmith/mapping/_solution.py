@@ -41,7 +41,7 @@ class Solution:
     """The object that `plansmith map search --json` prints."""
     _chart: str = field(repr=False)
 
-    def chart(self) -> str:
+    def to_svg(self) -> str:
         """An SVG chart of the Pareto front, or else of the best mapping's energy."""
         if self.cost is None:
             raise Error("the search found no mapping to draw")
@@ -76,7 +76,7 @@ def from_handle(solution: Any) -> Solution:
         cost = from_report(
             report, partial(text, lib.plansmith_mapping_evaluation_energy_chart, best)
         )
-        chart = text(lib.plansmith_mapping_solution_chart, solution)
+        chart = text(lib.plansmith_mapping_solution_to_svg, solution)
     same = ("status", "objectives", "mapping", "bound", "gap", "evaluations", "warnings")
     return Solution(
         **{key: report[key] for key in same},

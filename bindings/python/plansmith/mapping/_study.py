@@ -45,7 +45,7 @@ class Survey:
     def to_csv(self) -> str:
         return self._csv
 
-    def chart(self) -> str:
+    def to_svg(self) -> str:
         """An SVG chart of the designs, or of a network's layers."""
         return self._chart
 
@@ -220,5 +220,5 @@ def _run(
         **{key: report[key] for key in Survey.__dataclass_fields__ if key in report},
         report=report,
         _csv=text(lib.plansmith_mapping_survey_to_csv, survey),
-        _chart=text(lib.plansmith_mapping_survey_chart, survey),
+        _chart=text(lib.plansmith_mapping_survey_to_svg, survey),
     )
