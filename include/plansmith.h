@@ -150,6 +150,24 @@
 // The most dimensions of a shape.
 #define PLANSMITH_RUNTIME_MAX_RANK 8
 
+// A higher metric is better.
+#define PLANSMITH_TUNING_MAX 0
+
+// A lower metric is better.
+#define PLANSMITH_TUNING_MIN 1
+
+// Expected improvement times the chance of success, under Gaussian processes.
+#define PLANSMITH_TUNING_GAUSSIAN 0
+
+// DeepSpeed's: boosted trees with a pairwise rank loss, and 20% random trials.
+#define PLANSMITH_TUNING_TREES 1
+
+// Uniformly, without repeats.
+#define PLANSMITH_TUNING_RANDOM 2
+
+// In the order of the space.
+#define PLANSMITH_TUNING_GRID 3
+
 // The times and sizes of L stages and of the loss after them. It never changes. The caller frees
 // it with plansmith_checkpoint_chain_free.
 typedef struct plansmith_checkpoint_chain plansmith_checkpoint_chain;
@@ -246,6 +264,14 @@ typedef struct plansmith_runtime plansmith_runtime;
 
 // A graph and the host's code for it. The caller frees it with plansmith_runtime_program_free.
 typedef struct plansmith_runtime_program plansmith_runtime_program;
+
+// The configurations to choose from. It never changes. The caller frees it with
+// plansmith_tuning_space_free, at any time: a tuner keeps what it needs.
+typedef struct plansmith_tuning_space plansmith_tuning_space;
+
+// Learns from the trials so far, and chooses the next. One thread may use it at a time. The caller
+// frees it with plansmith_tuning_tuner_free.
+typedef struct plansmith_tuning_tuner plansmith_tuning_tuner;
 
 // What a fallible function returns: PLANSMITH_OK or a PLANSMITH_ERROR_ value.
 typedef int32_t plansmith_code;
@@ -847,6 +873,59 @@ typedef struct plansmith_runtime_binding {
   // A number of the host's for the layout.
   uint32_t format;
 } plansmith_runtime_binding;
+
+// A program that measures one configuration. No shell is involved. {config} in a word stands for
+// the configuration's file, which is otherwise added as a last word. The program prints its metric,
+// or writes it to the file {result}.
+typedef struct plansmith_tuning_command {
+  // Set by plansmith_tuning_command_init.
+  size_t size;
+  // The program and its arguments.
+  const char *const *words;
+  // How many.
+  size_t word_count;
+  // Gets a folder for each trial, with its configuration and its output.
+  const char *folder;
+  // The key or word before the metric. With NULL it is a bare number, or called "metric".
+  const char *metric;
+  // After this long a trial and its children are ended, and it has failed. INFINITY by default.
+  double timeout_s;
+  // How many trials run at once; 1 by default.
+  size_t parallel;
+} plansmith_tuning_command;
+
+// The settings of a tuner; NULL stands for the defaults.
+typedef struct plansmith_tuning_options {
+  // Set by plansmith_tuning_options_init.
+  size_t size;
+  // PLANSMITH_TUNING_MAX, the default, or _MIN.
+  int32_t goal;
+  // PLANSMITH_TUNING_GAUSSIAN, the default, _TREES, _RANDOM or _GRID.
+  int32_t strategy;
+  // Seeds every random choice.
+  uint64_t seed;
+  // The most trials, pending ones included; 0 for no limit.
+  size_t max_trials;
+  // Stop once this many results have followed the best without beating it; 0 for never.
+  size_t early_stopping;
+  // NULL, or an estimate of the metric for each configuration, NaN where there is none. Only
+  // their order counts.
+  const double *prior;
+  // How many.
+  size_t prior_count;
+  // NULL, or a file whose results the tuner starts with, and to which it appends each new one.
+  const char *journal;
+  // NULL, or what is measured; a journal with results under another label is refused.
+  const char *label;
+} plansmith_tuning_options;
+
+// The result of one trial.
+typedef struct plansmith_tuning_trial {
+  // Its configuration in the space.
+  size_t index;
+  // The metric; NaN for a failure.
+  double value;
+} plansmith_tuning_trial;
 
 #ifdef __cplusplus
 extern "C" {
@@ -2008,6 +2087,110 @@ plansmith_code plansmith_runtime_release(const struct plansmith_runtime *runtime
 
 // Frees a runtime, and its memory through the host's callbacks.
 void plansmith_runtime_free(struct plansmith_runtime *runtime);
+
+// Sets the defaults. Pass sizeof *command as the size.
+plansmith_code plansmith_tuning_command_init(struct plansmith_tuning_command *command, size_t size);
+
+// Runs trials until the tuner asks for no more. Of the control only the progress callback applies,
+// since the limits are the tuner's; if it cancels, running trials are ended and released.
+plansmith_code plansmith_tuning_tuner_run(struct plansmith_tuning_tuner *tuner,
+                                          const struct plansmith_tuning_command *command,
+                                          const struct plansmith_control *control,
+                                          struct plansmith_error **error);
+
+// From the text of a space to what `plansmith tune --json` prints, for plansmith_string_free.
+plansmith_code plansmith_tune_json(const char *space,
+                                   const struct plansmith_tuning_command *command,
+                                   const struct plansmith_tuning_options *options,
+                                   const struct plansmith_control *control,
+                                   char **result,
+                                   struct plansmith_error **error);
+
+// Reads a JSON list of objects, or one object in which each list stands for its choices.
+plansmith_code plansmith_tuning_space_parse(const char *json,
+                                            struct plansmith_tuning_space **space,
+                                            struct plansmith_error **error);
+
+// Reads a space's file.
+plansmith_code plansmith_tuning_space_load(const char *file,
+                                           struct plansmith_tuning_space **space,
+                                           struct plansmith_error **error);
+
+// How many configurations there are.
+plansmith_code plansmith_tuning_space_count(const struct plansmith_tuning_space *space,
+                                            size_t *count,
+                                            struct plansmith_error **error);
+
+// One configuration as JSON, for plansmith_string_free.
+plansmith_code plansmith_tuning_space_config(const struct plansmith_tuning_space *space,
+                                             size_t index,
+                                             char **json,
+                                             struct plansmith_error **error);
+
+// Frees a space.
+void plansmith_tuning_space_free(struct plansmith_tuning_space *space);
+
+// Sets the defaults. Pass sizeof *options as the size.
+plansmith_code plansmith_tuning_options_init(struct plansmith_tuning_options *options, size_t size);
+
+// Makes a tuner.
+plansmith_code plansmith_tuning_tuner_new(const struct plansmith_tuning_space *space,
+                                          const struct plansmith_tuning_options *options,
+                                          struct plansmith_tuning_tuner **tuner,
+                                          struct plansmith_error **error);
+
+// The configuration to try next, which is then pending; SIZE_MAX when all are spent or a limit is
+// reached.
+plansmith_code plansmith_tuning_tuner_ask(struct plansmith_tuning_tuner *tuner,
+                                          size_t *index,
+                                          struct plansmith_error **error);
+
+// Gives the result of a configuration, whether or not it was asked for. A value that is not finite
+// is a failure.
+plansmith_code plansmith_tuning_tuner_tell(struct plansmith_tuning_tuner *tuner,
+                                           size_t index,
+                                           double value,
+                                           struct plansmith_error **error);
+
+// Tells a failure. Its cause may be NULL.
+plansmith_code plansmith_tuning_tuner_fail(struct plansmith_tuning_tuner *tuner,
+                                           size_t index,
+                                           const char *cause,
+                                           struct plansmith_error **error);
+
+// Takes back a pending trial that will give no result, so that it may be asked for again.
+plansmith_code plansmith_tuning_tuner_release(struct plansmith_tuning_tuner *tuner,
+                                              size_t index,
+                                              struct plansmith_error **error);
+
+// The first trial with the best value. Until one succeeds, its index is SIZE_MAX and its value NaN.
+plansmith_code plansmith_tuning_tuner_best(const struct plansmith_tuning_tuner *tuner,
+                                           struct plansmith_tuning_trial *trial,
+                                           struct plansmith_error **error);
+
+// How many results have been told.
+plansmith_code plansmith_tuning_tuner_count(const struct plansmith_tuning_tuner *tuner,
+                                            size_t *count,
+                                            struct plansmith_error **error);
+
+// One result, by the order in which they were told.
+plansmith_code plansmith_tuning_tuner_trial(const struct plansmith_tuning_tuner *tuner,
+                                            size_t position,
+                                            struct plansmith_tuning_trial *trial,
+                                            struct plansmith_error **error);
+
+// What `plansmith tune --json` prints, with the causes of failures, for plansmith_string_free.
+plansmith_code plansmith_tuning_tuner_to_json(const struct plansmith_tuning_tuner *tuner,
+                                              char **json,
+                                              struct plansmith_error **error);
+
+// The convergence plot, for plansmith_string_free.
+plansmith_code plansmith_tuning_tuner_to_svg(const struct plansmith_tuning_tuner *tuner,
+                                             char **svg,
+                                             struct plansmith_error **error);
+
+// Frees a tuner, and lets go of its journal.
+void plansmith_tuning_tuner_free(struct plansmith_tuning_tuner *tuner);
 
 #ifdef __cplusplus
 }  // extern "C"

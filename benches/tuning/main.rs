@@ -1,3 +1,97 @@
-//! Benchmark of `tuning`.
+//! The tuner on measured tables, by the method of the reference results, and its speed.
+//!
+//!     cargo bench --bench tuning -- [--seeds N] [--trees]
+//!
+//! The peers' trial counts are the recorded ones; they do not depend on the machine.
 
-fn main() {}
+#[path = "../../tests/common/mod.rs"]
+mod common;
+#[path = "../../tests/tuning/tables.rs"]
+mod tables;
+
+use std::time::Instant;
+
+use plansmith::tuning::{Options, Space, Strategy, Tuner};
+use serde_json::{Value, json};
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
+
+fn trials(seeds: u64, strategy: Strategy) {
+    let Some((tables, peers)) = tables::load() else { return };
+    println!(
+        "{strategy:?}, {seeds} seeds: median trials to 5% and 1%, beside DeepSpeed's and TPE's"
+    );
+    let mut means = [1.0; 2];
+    for table in &tables {
+        let ours = table.median_trials(seeds, strategy);
+        let of = |peer: &str| {
+            ["5", "1"]
+                .map(|x| &peers["tables"][&table.name][peer][format!("median_trials_to_{x}pct")])
+        };
+        let ([a, b], [c, d]) = (of("deepspeed"), of("optuna_tpe"));
+        println!("  {:26} {:5} {:5}   {a} / {b}   {c} / {d}", table.name, ours[0], ours[1]);
+        means = [0, 1].map(|at| means[at] * ours[at].powf(1.0 / tables.len() as f64));
+    }
+    for (ours, percent, peer, target) in [
+        (means[0], 5, "deepspeed", 0.75),
+        (means[0], 5, "optuna_tpe", 0.5),
+        (means[1], 1, "deepspeed", 0.75),
+    ] {
+        let theirs = &peers["summary"][peer][format!("geomean_of_median_trials_to_{percent}pct")];
+        let ratio = ours / theirs.as_f64().unwrap();
+        let met = verdict(ratio <= target);
+        println!(
+            "within {percent}%: {ours:.2} trials, {peer} {theirs}, {ratio:.2} (target {target}: {met})"
+        );
+    }
+}
+
+/// A list with ten choices for each of `keys` parameters, as text.
+fn listed(keys: u32) -> String {
+    let config = |index: usize| {
+        let entry = |key| (format!("parameter_{key}"), json!(1 << (index / 10usize.pow(key) % 10)));
+        Value::Object((0..keys).map(entry).collect()).to_string()
+    };
+    format!("[{}]", (0..10usize.pow(keys)).map(config).collect::<Vec<_>>().join(","))
+}
+
+/// The seconds to read the space, and the median seconds of an `ask`, with a fifth of trials failed.
+fn speed(keys: u32, results: usize) -> (f64, f64) {
+    let (text, started) = (listed(keys), Instant::now());
+    let space = Space::from_json(&text).unwrap();
+    let reading = started.elapsed().as_secs_f64();
+    let mut tuner = Tuner::new(&space, &Options::default()).unwrap();
+    for index in (0..results).map(|trial| trial * 7919 % space.count()) {
+        let digits = (0..keys).map(|key| (index / 10usize.pow(key) % 10) as f64);
+        let value = 500.0 - digits.map(|digit| (digit - 6.0).powi(2)).sum::<f64>();
+        tuner.tell(index, (index % 10 < 8).then_some(value)).unwrap();
+    }
+    let mut times = [0.0; 7].map(|_| {
+        let (started, index) = (Instant::now(), tuner.ask().unwrap());
+        tuner.release(index).unwrap();
+        started.elapsed().as_secs_f64()
+    });
+    times.sort_by(f64::total_cmp);
+    (reading, times[3])
+}
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().collect();
+    let position = |flag| arguments.iter().position(|word| word == flag);
+    let ask = speed(4, 100).1 * 1e3;
+    println!("ask, 100 results of 10,000: {ask:.1} ms (target 20 ms: {})", verdict(ask < 20.0));
+    let (reading, ask) = speed(6, 1000);
+    let met = verdict(reading + ask < 2.0);
+    println!(
+        "1,000 results of a million: reading {reading:.2} s, ask {ask:.2} s (target 2 s: {met})"
+    );
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    if let Some(line) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
+        let peak = line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0 / 1e6;
+        println!("peak of the process: {peak:.0} MB (target 1000 MB: {})", verdict(peak < 1000.0));
+    }
+    let seeds = position("--seeds").map_or(40, |at| arguments[at + 1].parse().unwrap());
+    trials(seeds, position("--trees").map_or(Strategy::Gaussian, |_| Strategy::Trees));
+}

@@ -1,11 +1,208 @@
 //! `plansmith tune`.
 
-use super::output::Output;
-use crate::Result;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Instant;
 
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::Value;
+use signal_hook::{consts, flag};
+
+use super::output::{self, Output};
+use crate::error::ensure;
+use crate::plot::printable;
+use crate::tuning::{Command, Goal, Options, Space, Strategy, Trial, Tuner};
+use crate::{Result, files, json};
+
+const TABLE_ROWS: usize = 10;
+const LISTED_CAUSES: usize = 5;
+
+/// Find the best configuration in the fewest runs of a program
 #[derive(clap::Args)]
-pub(super) struct Arguments {}
+#[command(after_help = "\
+In COMMAND, {config} stands for the configuration's file, which is otherwise added at the end.
+The program prints its metric, or writes it to the file {result}. Run again to resume.")]
+pub(super) struct Arguments {
+    /// A JSON list of configurations, or an object whose lists are expanded
+    space: PathBuf,
+    /// Whether a higher or a lower metric is better
+    #[arg(long, default_value = "max", value_parser = ["max", "min"])]
+    goal: String,
+    /// The key or word before the metric [default: the last line that is only a number]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// How to choose; trees is DeepSpeed's way
+    #[arg(long, default_value = "gaussian", value_parser = ["gaussian", "trees", "random", "grid"])]
+    strategy: String,
+    /// The most trials, with those in the journal
+    #[arg(long, visible_alias = "evaluations", value_name = "COUNT", default_value_t = 100)]
+    trials: usize,
+    /// Stop once this many results have followed the best
+    #[arg(long, value_name = "COUNT")]
+    early_stopping: Option<usize>,
+    /// End a trial and its children after this long
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
+    timeout: Option<f64>,
+    /// End the whole run after this long
+    #[arg(long, allow_negative_numbers = true)]
+    seconds: Option<f64>,
+    /// Trials to run at once
+    #[arg(long, visible_alias = "threads", value_name = "COUNT", default_value_t = 1)]
+    parallel: usize,
+    /// Seed of every random choice
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// A JSON list with an estimate of the metric, or null, for each configuration
+    #[arg(long, value_name = "FILE")]
+    prior: Option<PathBuf>,
+    /// For the journal, the trials' files, best.json and convergence.svg [default: ./SPACE.tuning]
+    #[arg(long, value_name = "FOLDER")]
+    output: Option<PathBuf>,
+    /// The program that measures one configuration, and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+}
 
-pub(super) fn run(_: &Arguments, _: Output) -> Result<bool> {
-    Err(crate::Error::invalid("this subcommand is not in this build"))
+impl Arguments {
+    fn options(&self) -> Result<Options> {
+        let read = |path| files::load(path, json::parse::<Vec<Option<f64>>>);
+        let prior = self.prior.as_deref().map(read).transpose()?;
+        Ok(Options {
+            goal: if self.goal == "min" { Goal::Min } else { Goal::Max },
+            strategy: match &*self.strategy {
+                "trees" => Strategy::Trees,
+                "random" => Strategy::Random,
+                "grid" => Strategy::Grid,
+                _ => Strategy::Gaussian,
+            },
+            seed: self.seed,
+            max_trials: Some(self.trials),
+            early_stopping: self.early_stopping,
+            prior: prior.map(|all| all.iter().map(|one| one.unwrap_or(f64::NAN)).collect()),
+        })
+    }
+}
+
+pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
+    let (space, options) = (Space::load(&arguments.space)?, arguments.options()?);
+    let beside =
+        || Path::new(arguments.space.file_name().unwrap_or_default()).with_extension("tuning");
+    let folder = &arguments.output.clone().unwrap_or_else(beside);
+    let command = Command {
+        metric: arguments.metric.clone(),
+        timeout_s: arguments.timeout,
+        parallel: arguments.parallel,
+        ..Command::new(&arguments.command, folder)
+    };
+    command.check()?;
+    let seconds = arguments.seconds.unwrap_or(f64::INFINITY);
+    ensure!(seconds >= 0.0, "the time limit is {seconds} seconds; it must be 0 or more");
+    std::fs::create_dir_all(folder).map_err(|cause| files::io_error(folder, cause))?;
+    let of = command.metric.as_ref().map_or(String::new(), |name| format!("{name} of "));
+    let label = of + &command.words.join(" ");
+    let mut tuner = Tuner::resume(&space, &options, folder.join("journal.jsonl"), &label)?;
+    if !tuner.trials().is_empty() {
+        output::note(
+            "resuming",
+            format!("{} results in {}", tuner.trials().len(), folder.display()),
+        );
+    }
+    run_trials(&command, &mut tuner, seconds)?;
+
+    if let Some(best) = tuner.best() {
+        files::write(&folder.join("best.json"), format!("{:#}\n", space.value(best.index)))?;
+        files::write(&folder.join("convergence.svg"), tuner.to_svg())?;
+    } else if output.json {
+        output::note("warning", describe(&tuner, folder));
+    }
+    output.print(|| tuner.to_json(), || describe(&tuner, folder))?;
+    Ok(tuner.best().is_some())
+}
+
+/// Shows each result as it comes. A signal ends the running trials, and the run with what it has.
+fn run_trials(command: &Command, tuner: &mut Tuner, seconds: f64) -> Result<()> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [consts::SIGINT, consts::SIGTERM] {
+        let _ = flag::register(signal, interrupted.clone());
+    }
+    let (started, most, mut shown) = (Instant::now(), tuner.most_trials(), tuner.trials().len());
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed:>3} {msg}");
+    let bar = ProgressBar::new(most as u64).with_style(style.expect("the template is valid"));
+    let outcome = command.run(tuner, |tuner| {
+        for trial in &tuner.trials()[shown..] {
+            shown += 1;
+            let mark = if tuner.best() == Some(trial) { " (best)" } else { "" };
+            let line = format!("configuration {}: {}{mark}", trial.index, outcome(trial));
+            bar.suspend(|| output::note(&format!("trial {shown} of {most}"), line));
+        }
+        bar.set_position(shown as u64);
+        bar.set_message(
+            tuner.best().map_or(String::new(), |best| format!("best {}", outcome(best))),
+        );
+        !interrupted.load(SeqCst) && started.elapsed().as_secs_f64() < seconds
+    });
+    bar.finish_and_clear();
+    outcome
+}
+
+fn outcome(trial: &Trial) -> String {
+    let failed = || format!("failed: {}", printable(trial.error.as_deref().unwrap_or_default()));
+    trial.value.map_or_else(failed, figure)
+}
+
+/// Six significant digits.
+fn figure(value: f64) -> String {
+    format!("{value:.5e}").parse().unwrap_or(value).to_string()
+}
+
+fn describe(tuner: &Tuner, folder: &Path) -> String {
+    let (tried, count, folder) = (tuner.trials().len(), tuner.space().count(), folder.display());
+    let cause = |(cause, count): &(&str, usize)| format!("  {count} x {}\n", printable(cause));
+    let causes: String = tuner.failures().iter().take(LISTED_CAUSES).map(cause).collect();
+    let ranked = tuner.ranked();
+    let Some(&(best, value)) = ranked.first() else {
+        return match tried {
+            0 => "no trial has finished".into(),
+            _ => format!(
+                "all {tried} trials failed:\n{causes}their output is in {folder}; remove that to try them again"
+            ),
+        };
+    };
+    let (value, config) = (figure(value), tuner.space().value(best.index));
+    let mut report =
+        format!("best after {tried} of {count} configurations: {value}\n{config:#}\n\n");
+    report += &leaders(tuner, &ranked[..ranked.len().min(TABLE_ROWS)]);
+    if ranked.len() < tried {
+        report += &format!("\n\n{} failed:\n{}", tried - ranked.len(), causes.trim_end());
+    }
+    report + &format!("\n\nbest.json, convergence.svg and the journal are in {folder}")
+}
+
+/// The best trials, with the parameters in which the trials differ.
+fn leaders(tuner: &Tuner, ranked: &[(&Trial, f64)]) -> String {
+    let leaves_of = |trial: &Trial| {
+        let mut found = serde_json::Map::new();
+        leaves("", tuner.space().value(trial.index), &mut found);
+        found
+    };
+    let all: Vec<_> = tuner.trials().iter().map(leaves_of).collect();
+    let keys: serde_json::Map<_, _> =
+        all.iter().flatten().map(|(key, _)| (key.clone(), Value::Null)).collect();
+    let varies = |key: &&str| all.iter().any(|config| config.get(*key) != all[0].get(*key));
+    let keys: Vec<_> = keys.keys().map(String::as_str).filter(varies).collect();
+    let rows = ranked.iter().map(|&(trial, value)| {
+        let config = leaves_of(trial);
+        let cells = keys.iter().map(|&key| config.get(key).map_or("-".into(), Value::to_string));
+        [trial.index.to_string(), figure(value)].into_iter().chain(cells).collect()
+    });
+    output::table(&[&["configuration", "metric"], &keys[..]].concat(), 0, rows)
+}
+
+fn leaves(path: &str, node: Value, found: &mut serde_json::Map<String, Value>) {
+    let Value::Object(entries) = node else {
+        found.insert(path[1..].into(), node);
+        return;
+    };
+    entries.into_iter().for_each(|(key, entry)| leaves(&format!("{path}.{key}"), entry, found));
 }

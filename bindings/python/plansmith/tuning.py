@@ -1,1 +1,256 @@
-"""The `tuning` module."""
+"""Which configuration to measure next, so that the best is found in the fewest trials."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from functools import partial
+from os import fspath
+from threading import RLock
+from typing import Any, Literal, NamedTuple
+
+from . import _ffi
+from ._control import Control, Progress, c_control
+from ._ffi import Error, StrPath, ffi, lib
+
+__all__ = ["Space", "Trial", "Tuner"]
+
+Config = dict[str, Any]
+Objective = Callable[[Config], float | None]
+
+_GOALS = ("max", "min")
+_STRATEGIES = ("gaussian", "trees", "random", "grid")
+_NONE = int(ffi.cast("size_t", -1))
+
+
+class Trial(NamedTuple):
+    """A configuration's index, as which it may be used, and its metric: None for a failure."""
+
+    index: int  # type: ignore[assignment]
+    value: float | None
+
+    def __index__(self) -> int:
+        return self.index
+
+
+class Space(Sequence[Config]):
+    """A list of configurations, or a mapping in which each list stands for its choices."""
+
+    def __init__(self, configs: Iterable[Mapping[str, Any]] | Mapping[str, Any] | str) -> None:
+        document = configs if isinstance(configs, Mapping | str) else list(configs)
+        self._open(lib.plansmith_tuning_space_parse, _ffi.to_json(document))
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Space":
+        space = cls.__new__(cls)
+        space._open(lib.plansmith_tuning_space_load, path)
+        return space
+
+    def _open(self, function: _ffi.Function, source: StrPath) -> None:
+        self._handle = _ffi.handle("plansmith_tuning_space", function, source)
+        self._indices = range(_ffi.value("size_t", lib.plansmith_tuning_space_count, self._handle))
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._indices[index]
+        if isinstance(found, range):
+            return [self[each] for each in found]
+        return json.loads(_ffi.text(lib.plansmith_tuning_space_config, self._handle, found))
+
+
+def _code(name: str, given: str, choices: tuple[str, ...]) -> int:
+    if given not in choices:
+        raise Error(f"{name}: {given!r} is none of {', '.join(choices)}")
+    return choices.index(given)
+
+
+def _c_text(text: StrPath | None) -> Any:
+    if text is None:
+        return None
+    if "\0" in fspath(text):
+        raise Error(f"{fspath(text)[:40]!r} holds a NUL character")
+    return ffi.new("char[]", fspath(text).encode(errors="surrogatepass"))
+
+
+def _trial(raw: Any) -> Trial:
+    return Trial(raw.index, None if math.isnan(raw.value) else raw.value)
+
+
+class Tuner:
+    """Learns from the trials so far, and chooses the next. Threads may share it.
+
+    `configs` is a `Space`, or what one is made from. `prior` estimates the metric of each
+    configuration; only its order counts. `early_stopping` ends the search once that many results
+    have followed the best. With a `journal`, the tuner starts with the results in that file and
+    appends each new one; a journal with results under another `label` is refused.
+    """
+
+    def __init__(
+        self,
+        configs: Iterable[Mapping[str, Any]] | Mapping[str, Any],
+        goal: Literal["max", "min"] = "max",
+        seed: int = 0,
+        *,
+        strategy: Literal["gaussian", "trees", "random", "grid"] = "gaussian",
+        max_trials: int | None = None,
+        early_stopping: int | None = None,
+        prior: Iterable[float | None] | None = None,
+        journal: StrPath | None = None,
+        label: str = "",
+    ) -> None:
+        if 0 in (max_trials, early_stopping):
+            raise Error("max_trials and early_stopping must be 1 or more")
+        self.space = configs if isinstance(configs, Space) else Space(configs)
+        estimates = None if prior is None else [math.nan if e is None else e for e in prior]
+        pointers = {
+            "prior": None if estimates is None else ffi.new("double[]", estimates),
+            "journal": _c_text(journal),
+            "label": _c_text(label),
+        }
+        options = _ffi.growable(
+            "plansmith_tuning_options",
+            goal=_code("goal", goal, _GOALS),
+            strategy=_code("strategy", strategy, _STRATEGIES),
+            seed=seed,
+            max_trials=max_trials,
+            early_stopping=early_stopping,
+            prior_count=len(estimates or ()),
+            **pointers,
+        )
+        make = lib.plansmith_tuning_tuner_new
+        self._handle = _ffi.handle("plansmith_tuning_tuner", make, self.space._handle, options)
+        self._lock, self._running = RLock(), False
+
+    def _do(self, caller: Callable[..., Any], function: _ffi.Function, *arguments: Any) -> Any:
+        with self._lock:
+            if self._running:
+                raise Error("the tuner cannot be used from its own progress callback")
+            return caller(function, self._handle, *arguments)
+
+    def ask(self) -> int | None:
+        """The index to try next, which is then pending; None when all are spent or at a limit."""
+        index = self._do(partial(_ffi.value, "size_t"), lib.plansmith_tuning_tuner_ask)
+        return None if index == _NONE else int(index)
+
+    def tell(self, index: int, value: float | None, *, error: str | None = None) -> None:
+        """Gives a result, asked for or not. None, NaN or infinity is a failure; `error` is why."""
+        if value is None:
+            cause = error and error.replace("\0", " ").encode(errors="replace").decode()
+            self._do(_ffi.call, lib.plansmith_tuning_tuner_fail, int(index), cause)
+        else:
+            self._do(_ffi.call, lib.plansmith_tuning_tuner_tell, int(index), float(value))
+
+    def release(self, index: int) -> None:
+        """Takes back a pending trial that will give no result, so that it may be asked again."""
+        self._do(_ffi.call, lib.plansmith_tuning_tuner_release, index)
+
+    @property
+    def best(self) -> Trial | None:
+        """The first trial with the best value; None until one succeeds."""
+        read = partial(_ffi.value, "plansmith_tuning_trial")
+        best = _trial(self._do(read, lib.plansmith_tuning_tuner_best))
+        return None if best.value is None else best
+
+    @property
+    def trials(self) -> list[Trial]:
+        """All results, in the order in which they were told."""
+        count = self._do(partial(_ffi.value, "size_t"), lib.plansmith_tuning_tuner_count)
+        read = partial(_ffi.value, "plansmith_tuning_trial")
+        return [_trial(self._do(read, lib.plansmith_tuning_tuner_trial, i)) for i in range(count)]
+
+    def report(self) -> dict[str, Any]:
+        """What `plansmith tune --json` prints, with the causes of failures."""
+        return dict(json.loads(self._do(_ffi.text, lib.plansmith_tuning_tuner_to_json)))
+
+    def to_svg(self) -> str:
+        """The convergence plot."""
+        return str(self._do(_ffi.text, lib.plansmith_tuning_tuner_to_svg))
+
+    def close(self) -> None:
+        """Lets go of the journal at once. The tuner cannot be used afterwards."""
+        self._do(lambda _, handle: handle is None or ffi.release(handle), ffi.NULL)
+        self._handle = None
+
+    def run(
+        self, objective: Objective, *, executor: Executor | None = None, parallel: int = 1
+    ) -> Trial | None:
+        """Calls `objective(config)` until no more is asked for, and returns the best.
+
+        With an `executor`, `parallel` trials are kept running on it. An exception is a failed
+        trial. If the executor itself breaks, its trials are released and its exception is raised.
+        """
+        if parallel < 1 or (parallel > 1 and executor is None):
+            raise Error(f"parallel is {parallel}; it must be 1, or more with an executor")
+        running: dict[Future[float | None], int] = {}
+        pending: set[int] = set()
+        try:
+            while True:
+                while len(pending) < parallel and (index := self.ask()) is not None:
+                    pending.add(index)
+                    submit = _call_now if executor is None else executor.submit
+                    running[submit(objective, self.space[index])] = index
+                if not running:
+                    return self.best
+                done = wait(running, return_when=FIRST_COMPLETED).done
+                # Results first, so that a broken executor costs none of them.
+                for future in sorted(done, key=lambda f: (f.exception() is not None, running[f])):
+                    self._tell_outcome(running[future], future)
+                    pending.remove(running.pop(future))
+        finally:
+            for future in running:
+                future.cancel()
+            for index in pending:
+                self.release(index)
+
+    def _tell_outcome(self, index: int, future: Future[float | None]) -> None:
+        cause = future.exception()
+        if cause is None:
+            return self.tell(index, future.result())
+        if isinstance(cause, BrokenExecutor) or not isinstance(cause, Exception):
+            raise cause
+        last_line = str(cause).strip().rpartition("\n")[2]
+        self.tell(index, None, error=f"{type(cause).__name__}: {last_line}")
+
+    def run_command(
+        self,
+        words: Sequence[StrPath],
+        folder: StrPath,
+        *,
+        metric: str | None = None,
+        timeout: float | None = None,
+        parallel: int = 1,
+        progress: Callable[[Progress], bool | None] | None = None,
+    ) -> Trial | None:
+        """Runs a program for each trial, as `plansmith tune` does, and returns the best."""
+        if isinstance(words, str):
+            raise Error("give the command as a list of words; no shell is involved")
+        texts = [_c_text(word) for word in words]
+        pointers = {
+            "words": ffi.new("char *[]", texts),
+            "folder": _c_text(folder),
+            "metric": _c_text(metric),
+        }
+        sizes = {"word_count": len(texts), "timeout_s": timeout, "parallel": parallel}
+        command = _ffi.growable("plansmith_tuning_command", **pointers, **sizes)
+
+        def exclusively(function: _ffi.Function, handle: Any) -> None:
+            self._running = True
+            try:
+                with c_control(Control(progress=progress)) as control:
+                    _ffi.call(function, handle, command, control)
+            finally:
+                self._running = False
+
+        self._do(exclusively, lib.plansmith_tuning_tuner_run)
+        return self.best
+
+
+def _call_now(objective: Objective, config: Config) -> Future[float | None]:
+    future: Future[float | None] = Future()
+    try:
+        future.set_result(objective(config))
+    except Exception as cause:  # noqa: BLE001 - any exception is a failed trial.
+        future.set_exception(cause)
+    return future

@@ -1,1 +1,5 @@
-//! The C face of `tuning`.
+//! The tuner.
+
+mod command;
+mod space;
+mod tuner;

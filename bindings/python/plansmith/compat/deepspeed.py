@@ -1,0 +1,105 @@
+"""Stands in for DeepSpeed's `ModelBasedTuner`, without xgboost.
+
+import deepspeed.autotuning.autotuner as autotuner
+autotuner.ModelBasedTuner = plansmith.compat.deepspeed.ModelBasedTuner
+"""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from ..tuning import Tuner
+
+__all__ = ["ModelBasedTuner"]
+
+Experiment = dict[str, Any]
+
+
+class ModelBasedTuner:
+    """Chooses among `exps`, and runs them through DeepSpeed's `ResourceManager`.
+
+    `latency` is minimised, and any other metric maximised. `tuning_space` is only kept: the
+    experiments say all that it does.
+    """
+
+    def __init__(
+        self,
+        exps: list[Experiment],
+        resource_manager: Any,
+        metric: str | None,
+        tuning_space: dict[str, Any],
+        *,
+        seed: int = 0,
+    ) -> None:
+        self.all_exps, self.rm, self.tuning_space = exps, resource_manager, tuning_space
+        self.metric = metric or "throughput"
+        self.best_iter = 0
+        self.best_exp: Experiment | None = None
+        self.best_metric_val: float | None = None
+        # The autotuning section holds the experiments' paths, and is no part of what is tuned.
+        configs = [{**exp["ds_config"], "autotuning": None} for exp in exps]
+        goal: Literal["max", "min"] = "min" if self.metric == "latency" else "max"
+        self._tuner = Tuner(configs or [{}], goal, seed)
+        self._pending: list[int] = []
+        self._asked = 0
+
+    def has_next(self) -> bool:
+        return self._asked < len(self.all_exps)
+
+    def next_batch(self, sample_size: int) -> list[Experiment]:
+        batch: list[Experiment] = []
+        while len(batch) < sample_size and self.has_next():
+            index = self._tuner.ask()
+            assert index is not None
+            self._asked += 1
+            self._pending.append(index)
+            batch.append(self.all_exps[index])
+        return batch
+
+    def update(self) -> None:
+        """Learns from the experiments that the resource manager has finished."""
+        finished = {
+            exp["name"]: (exp, error) for exp, error in self.rm.finished_experiments.values()
+        }
+        for index in [i for i in self._pending if self.all_exps[i]["name"] in finished]:
+            self._pending.remove(index)
+            exp, error = finished[self.all_exps[index]["name"]]
+            self._tuner.tell(index, None if error else self._metric_of(exp))
+            best = self._tuner.best
+            if best is not None and best.index == index:
+                self.best_exp, self.best_metric_val = exp, best.value
+                self.best_iter = self._asked - len(self._pending) - 1
+
+    def _metric_of(self, exp: Experiment) -> float | None:
+        """None if the run wrote no metrics. A file without this metric is the user's mistake."""
+        try:
+            results = json.loads(Path(exp["ds_config"]["autotuning"]["metric_path"]).read_bytes())
+        except (OSError, ValueError):
+            return None
+        exp["results"] = results
+        value = results[self.metric]
+        # DeepSpeed writes 0 for what it could not measure.
+        return float(value) if value else None
+
+    def tune(
+        self, sample_size: int = 1, n_trials: int = 1000, early_stopping: int | None = None
+    ) -> int:
+        """Runs batches of experiments, and returns how many were run."""
+        count = 0
+        while batch := self.next_batch(min(max(sample_size, 1), n_trials - count)):
+            paths = [Path(self.rm.exps_dir, f"{exp['name']}.json") for exp in batch]
+            # The scheduler needs a hostfile, which the Autotuner leaves out of these experiments.
+            hostfile = getattr(getattr(self.rm, "args", None), "hostfile", None)
+            for path, exp in zip(paths, batch, strict=True):
+                path.write_text(json.dumps({"hostfile": hostfile, **exp}))
+            self.rm.schedule_experiments([str(path) for path in paths])
+            self.rm.run()
+            self.update()
+            while self._pending:
+                self._tuner.tell(self._pending.pop(), None)
+            self.rm.clear()
+            count += len(batch)
+            stalled = early_stopping and self._asked >= self.best_iter + early_stopping
+            if stalled and self.best_exp is not None:
+                break
+        return count

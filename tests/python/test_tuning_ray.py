@@ -1,0 +1,63 @@
+"""The tuner and the mapper on a local Ray that these tests start."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from plansmith import tuning
+
+
+@pytest.fixture(scope="module")
+def executor_class():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        # Despite its name, this makes Ray use loopback alone on Linux too.
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        ray = pytest.importorskip("ray")
+        # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata
+        # addresses where it runs. Tasks do not need that server, so it is not started.
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+        ray.init(
+            address="local",
+            num_cpus=2,
+            num_gpus=0,
+            include_dashboard=False,
+            object_store_memory=100 * 2**20,
+            log_to_driver=False,
+        )
+        from plansmith.ray import RayExecutor
+
+        yield RayExecutor
+        ray.shutdown()
+
+
+def test_a_worker_killed_midway_loses_no_trial(executor_class, tmp_path):
+    def objective(config):
+        if config["n"] == 3 and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        if config["n"] == 5:
+            raise ValueError("five is too many")
+        return config["n"]
+
+    tuner = tuning.Tuner({"n": list(range(6))})
+    with executor_class() as executor:
+        assert tuner.run(objective, executor=executor, parallel=2) == (4, 4.0)
+    assert (tmp_path / "killed").exists()
+    assert sorted(tuner.trials) == [*((n, n) for n in range(5)), (5, None)]
+    assert "five is too many" in tuner.report()["failures"][0]["cause"]
+
+
+def test_a_trial_that_always_kills_its_worker_is_a_failure(executor_class):
+    tuner = tuning.Tuner({"n": [0, 1]})
+    executor = executor_class(max_retries=0)
+    assert tuner.run(lambda config: config["n"] or os._exit(1), executor=executor) == (1, 1.0)
+    assert "WorkerCrashedError" in tuner.report()["failures"][0]["cause"]
+
+
+def test_it_maps_and_cancels_as_an_executor(executor_class):
+    with executor_class() as executor:
+        assert list(executor.map(pow, [2, 3], [5, 2])) == [32, 9]
+        assert executor.submit(time.sleep, 600).cancel()

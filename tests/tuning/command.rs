@@ -1,0 +1,136 @@
+//! `plansmith tune`, with small shell scripts as trials.
+
+use std::fs;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use crate::common::{Run, plansmith};
+
+/// Sets `n` to the configuration's number, and `here` to the test's folder.
+const PRELUDE: &str = r#"n=$(tr -dc 0-9 < "$1"); here=$(dirname "$1")/../..;"#;
+
+struct Bench(TempDir);
+
+impl Bench {
+    fn new() -> Self {
+        let bench = Self(tempfile::tempdir().unwrap());
+        fs::write(bench.path("space.json"), r#"{"n": [1, 2, 3, 4], "note": "$(touch x); '"}"#)
+            .unwrap();
+        bench
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().into()
+    }
+
+    fn words(&self, flags: &str, script: &str) -> Vec<String> {
+        let start =
+            ["tune".into(), self.path("space.json"), "--output".into(), self.path("out put")];
+        let script = format!("{PRELUDE}{script}");
+        let rest = flags.split_whitespace().chain(["--", "sh", "-c", &script, "trial"]);
+        start.into_iter().chain(rest.map(String::from)).collect()
+    }
+
+    fn tune(&self, flags: &str, script: &str) -> Run {
+        plansmith(&self.words(flags, script).iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+}
+
+fn eventually(holds: impl Fn() -> bool) {
+    let held =
+        (0..2000).any(|_| holds() || (std::thread::sleep(Duration::from_millis(10)), false).1);
+    assert!(held);
+}
+
+fn is_gone(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "))
+}
+
+#[test]
+fn it_ends_with_the_best_a_table_and_a_plot() {
+    let bench = Bench::new();
+    let script =
+        "[ $n = 1 ] && { echo 'out of memory' >&2; exit 3; }; echo \"step 1 time: ${n}0 ms\"";
+    let run = bench.tune("--goal min --metric time --parallel 3", script);
+    assert!(
+        run.status == 0 && run.stdout.starts_with("best after 4 of 4 configurations: 20"),
+        "{run:?}"
+    );
+    assert!(
+        run.stdout.contains("configuration  metric  n") && run.stdout.contains("out of memory")
+    );
+    assert!(run.stderr.contains("trial 4 of 4"));
+    assert!(bench.read("out put/best.json").contains("\"n\": 2"));
+    assert!(bench.read("out put/convergence.svg").contains("best so far"));
+}
+
+#[test]
+fn a_metric_may_come_in_a_file() {
+    let script = r#"echo 99; echo "{\"metric\": $n}" > "$PLANSMITH_RESULT""#;
+    let report = Bench::new().tune("--json", script).json();
+    assert_eq!((&report["status"], &report["best"]["value"]), (&"optimal".into(), &4.0.into()));
+}
+
+#[test]
+fn if_all_fail_it_says_why() {
+    let run = Bench::new().tune("", "[ $n -lt 4 ] && echo finished || echo nan");
+    assert_eq!(run.status, 1);
+    assert!(
+        run.stdout.contains("3 x printed no line with only a number; it ended with: finished"),
+        "{run:?}"
+    );
+    assert!(run.stdout.contains("1 x the metric is NaN"));
+}
+
+#[test]
+fn a_program_that_cannot_start_is_bad_input_and_costs_no_trial() {
+    let bench = Bench::new();
+    let (space, folder) = (bench.path("space.json"), bench.path("out put"));
+    let run = plansmith(&["tune", &space, "--output", &folder, "--", "./no such program"]);
+    assert!(run.status == 2 && run.stderr.contains("no such program"), "{run:?}");
+    assert_eq!(bench.tune("--json", "echo $n").json()["trials"].as_array().unwrap().len(), 4);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_timeout_ends_a_hung_trial_and_its_children() {
+    let bench = Bench::new();
+    let script = "[ $n = 2 ] || exec echo $n; trap '' TERM; \
+        sleep 60 & echo $! > \"$here/pids\"; setsid sleep 60 & echo $! $$ >> \"$here/pids\"; wait";
+    let report = bench.tune("--json --timeout 1 --strategy grid", script).json();
+    assert_eq!(report["trials"][1]["error"], "timed out after 1 s");
+    assert_eq!(report["best"]["value"], 4.0);
+    let pids = bench.read("pids");
+    assert_eq!(pids.split_whitespace().count(), 3);
+    eventually(|| pids.split_whitespace().all(is_gone));
+}
+
+#[test]
+fn a_killed_or_interrupted_run_resumes_with_nothing_lost_or_repeated() {
+    for signal in ["KILL", "INT"] {
+        let bench = Bench::new();
+        let script = "if [ $n = 3 ] && [ ! -e \"$here/pid\" ]; then echo $$ > \"$here/pid\"; \
+            while kill -0 $PPID; do sleep 0.05; done; exit; fi; echo $n >> \"$here/ran\"; echo $n";
+        let mut command = Command::new(env!("CARGO_BIN_EXE_plansmith"));
+        command
+            .args(bench.words("--strategy grid", script))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let mut run = command.spawn().unwrap();
+        eventually(|| bench.read("pid").ends_with('\n'));
+        let kill = format!("kill -{signal} {}", run.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert_eq!(run.wait().unwrap().success(), signal == "INT");
+        eventually(|| is_gone(bench.read("pid").trim()));
+
+        let report = bench.tune("--strategy grid --json", script).json();
+        assert_eq!(report["trials"].as_array().unwrap().len(), 4);
+        assert_eq!(bench.read("ran"), "1\n2\n3\n4\n");
+    }
+}

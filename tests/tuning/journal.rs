@@ -1,0 +1,52 @@
+//! Resuming from a journal.
+
+use std::fs;
+
+use plansmith::tuning::{Options, Space, Tuner};
+
+use crate::{cube, drive, hill};
+
+#[test]
+fn a_run_cut_at_any_byte_goes_on_as_the_whole_one_did() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, options) = (folder.path().join("journal"), Options::default().with_max_trials(6));
+    let resume = || Tuner::resume(&cube(), &options, &path, "hill").unwrap();
+    let whole = drive(&mut resume(), 99, hill);
+    let bytes = fs::read(&path).unwrap();
+    let heading = bytes.iter().position(|&byte| byte == b'\n').unwrap();
+    let line_ends = (0..bytes.len()).filter(|&at| bytes[at] == b'\n');
+    for cut in (heading..bytes.len()).step_by(37).chain(line_ends).chain([0]) {
+        fs::write(&path, &bytes[..cut]).unwrap();
+        let kept = bytes[..=cut].iter().filter(|&&byte| byte == b'\n').count().saturating_sub(1);
+        assert_eq!(drive(&mut resume(), 99, hill), whole[kept..], "cut at {cut}");
+        assert_eq!(resume().trials().len(), 6);
+    }
+}
+
+#[test]
+fn a_stored_journal_opens_and_a_foreign_one_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    let space = Space::from_json(r#"{"a": [1, 2]}"#).unwrap();
+    let entry = r#"{"index":1,"value":2.5,"error":null,"seconds":0.1,"config":{"a":2}}"#;
+    let stored = format!("\u{feff}{{\"version\":1,\"label\":\"x\"}}\r\n\r\n{entry}\r\n");
+    let open = |text: &str| {
+        fs::write(&path, text).unwrap();
+        Tuner::resume(&space, &Options::default(), &path, "x")
+    };
+    for (text, message) in [
+        (stored.replace("\"x\"", "\"y\""), "its results are of \"y\""),
+        (stored.replace("\"a\":2", "\"a\":3"), "line 3: the space has changed"),
+        (stored.replace("\"version\":1", "\"version\":2"), "of version 2"),
+        (format!("{stored}{entry}\n"), "line 4: configuration 1 already has a result"),
+        (format!("{stored}oops\n"), "line 4"),
+        ("my notes".into(), "the heading"),
+    ] {
+        let error = open(&text).unwrap_err().to_string();
+        assert!(error.contains(message) && error.contains("journal"), "{error}");
+        assert_eq!(fs::read_to_string(&path).unwrap(), text);
+    }
+    let tuner = open(&stored).unwrap();
+    assert_eq!(tuner.best().unwrap().value, Some(2.5));
+    assert!(open(&stored).unwrap_err().to_string().contains("another run"));
+}
