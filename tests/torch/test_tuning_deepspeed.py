@@ -16,6 +16,10 @@ autotuner = pytest.importorskip("deepspeed.autotuning.autotuner")
 LAUNCHER = """
 import base64, json, sys
 config = json.loads(base64.urlsafe_b64decode(sys.argv[-1]))
+if path := config["autotuning"].get("model_info_path"):
+    with open(path, "w") as file:
+        json.dump({"num_params": 10**6, "activation_mem_per_gpu": 10**6}, file)
+    sys.exit()
 batch, zero = config["train_micro_batch_size_per_gpu"], config["zero_optimization"]
 reduce, gather = (zero.get(name + "_bucket_size", 5e8) for name in ("reduce", "allgather"))
 if batch == 8 and reduce == 1e9:
@@ -57,7 +61,6 @@ def tuned(tmp_path, monkeypatch):
                 "fast": False,
                 "tuner_type": "model_based",
                 "tuner_early_stopping": 99,
-                "model_info": {"num_params": 10**6, "activation_mem_per_gpu": 10**6},
                 **settings,
             },
         }
