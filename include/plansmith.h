@@ -147,6 +147,18 @@
 // A call that updates the weights.
 #define PLANSMITH_PLACEMENT_TRAIN 2
 
+// The search is kept to no framework.
+#define PLANSMITH_PLACEMENT_TARGET_NONE 0
+
+// The search is kept to what AReaL can run.
+#define PLANSMITH_PLACEMENT_TARGET_AREAL 1
+
+// The search is kept to what verl can run.
+#define PLANSMITH_PLACEMENT_TARGET_VERL 2
+
+// The search is kept to what ReaLHF can run.
+#define PLANSMITH_PLACEMENT_TARGET_REALHF 3
+
 // The most dimensions of a shape.
 #define PLANSMITH_RUNTIME_MAX_RANK 8
 
@@ -187,6 +199,9 @@ typedef struct plansmith_checkpoint_table plansmith_checkpoint_table;
 
 // Why a call failed. The caller frees it with plansmith_error_free.
 typedef struct plansmith_error plansmith_error;
+
+// An estimate for each row of a table of runs. It never changes.
+typedef struct plansmith_estimate_table plansmith_estimate_table;
 
 // Compute units and the storage above them. Free it with plansmith_mapping_architecture_free.
 typedef struct plansmith_mapping_architecture plansmith_mapping_architecture;
@@ -241,9 +256,15 @@ typedef struct plansmith_memory_plan plansmith_memory_plan;
 // Buffers that share one arena. The caller frees it with plansmith_memory_problem_free.
 typedef struct plansmith_memory_problem plansmith_memory_problem;
 
+// The result of a job's search. It outlives its job. Plans go by rank; 0 is the best.
+typedef struct plansmith_placement_answer plansmith_placement_answer;
+
 // Collects the parts of a placement problem, for one thread at a time. A call is added before
 // anything that names it; the rest is checked by plansmith_placement_builder_build.
 typedef struct plansmith_placement_builder plansmith_placement_builder;
+
+// An RLHF job: its algorithm, models, batch and cluster. It never changes.
+typedef struct plansmith_placement_job plansmith_placement_job;
 
 // A placement for each call, by name. It belongs to no problem.
 typedef struct plansmith_placement_plan plansmith_placement_plan;
@@ -256,6 +277,9 @@ typedef struct plansmith_placement_score plansmith_placement_score;
 
 // The result of a placement search. It outlives its problem. Plans go by rank; 0 is the best.
 typedef struct plansmith_placement_solution plansmith_placement_solution;
+
+// A job's throughput on clusters of several sizes. It outlives its job.
+typedef struct plansmith_placement_sweep plansmith_placement_sweep;
 
 // A compiled graph. It serves one call at a time, from any thread, and refuses a second, also from
 // its own callbacks. The caller frees it with plansmith_runtime_free. A pipelined one owns two
@@ -395,6 +419,19 @@ typedef struct plansmith_checkpoint_region {
   // How many regions lie round this one.
   size_t depth;
 } plansmith_checkpoint_region;
+
+// What one training step, or one batch of generation, should take. The JSON has the parts of
+// each figure, and what was assumed.
+typedef struct plansmith_estimate_row {
+  // The row's line in the file, counted from 1.
+  uint64_t line;
+  // Its time, even if it does not fit.
+  double time_s;
+  // What its fullest GPU needs.
+  uint64_t memory_bytes;
+  // 1 if the GPU has that much, and otherwise 0.
+  int32_t fits;
+} plansmith_estimate_row;
 
 // An evaluation's totals. The figures of a valid mapping are 0 for an invalid one, and the reverse.
 typedef struct plansmith_mapping_summary {
@@ -658,6 +695,26 @@ typedef struct plansmith_memory_buffer {
   size_t gap_count;
 } plansmith_memory_buffer;
 
+// How one call runs, and what it should take. The answer's JSON has the parts of each figure.
+typedef struct plansmith_placement_call_estimate {
+  // The time of one run.
+  double time_s;
+  // The time to bring it the trainer's new weights.
+  double weight_transfer_s;
+  // The peak on each of its GPUs, for itself alone.
+  uint64_t memory_bytes;
+  // The part of that which stays between runs.
+  uint64_t static_memory_bytes;
+  // Sequences in a micro-batch or, for generation, at once in a replica.
+  uint32_t micro_batch;
+  // A trainer's ZeRO stage. For inference, 3 if the replicas split the weights, and otherwise 0.
+  uint32_t zero_stage;
+  // How many layers' forward passes a stage runs again for each micro-batch.
+  uint32_t recomputed_layers;
+  // How many turns generation takes.
+  uint32_t waves;
+} plansmith_placement_call_estimate;
+
 // One way to run a call, on any mesh of dp * tp * pp GPUs.
 typedef struct plansmith_placement_layout {
   // Set by plansmith_placement_layout_init.
@@ -680,6 +737,18 @@ typedef struct plansmith_placement_layout {
   size_t mesh_count;
 } plansmith_placement_layout;
 
+// What a placement search is asked for; NULL stands for the defaults.
+typedef struct plansmith_placement_options {
+  // Set by plansmith_placement_options_init.
+  size_t size;
+  // How many of the best distinct plans to return: 1 by default, at most 1,000.
+  size_t plans;
+  // Unless 0, branch and bound runs beside the chains, as it does by default.
+  int32_t prove;
+  // Unless 0, the default, plans that differ only in which GPUs they take count as one.
+  int32_t distinct_layouts;
+} plansmith_placement_options;
+
 // One call's place in a plan.
 typedef struct plansmith_placement_entry {
   // The lowest of its GPUs.
@@ -695,18 +764,6 @@ typedef struct plansmith_placement_entry {
   // If false, plansmith_placement_plan_gpu_ids tells its GPUs.
   bool is_consecutive;
 } plansmith_placement_entry;
-
-// What a placement search is asked for; NULL stands for the defaults.
-typedef struct plansmith_placement_options {
-  // Set by plansmith_placement_options_init.
-  size_t size;
-  // How many of the best distinct plans to return: 1 by default, at most 1,000.
-  size_t plans;
-  // Unless 0, branch and bound runs beside the chains, as it does by default.
-  int32_t prove;
-  // Unless 0, the default, plans that differ only in which GPUs they take count as one.
-  int32_t distinct_layouts;
-} plansmith_placement_options;
 
 // A call's instance, or a reallocation, on the timeline. Calls go by their index in the problem.
 typedef struct plansmith_placement_task {
@@ -731,6 +788,18 @@ typedef struct plansmith_placement_improvement {
   // The new best makespan.
   uint64_t makespan_us;
 } plansmith_placement_improvement;
+
+// The job on one size of cluster. The sweep's JSON has its plan.
+typedef struct plansmith_placement_size {
+  // Its nodes.
+  uint32_t nodes;
+  // How its search ended.
+  plansmith_status status;
+  // The best plan's time for one step; NaN if none fits.
+  double step_time_s;
+  // The batch's tokens over that time; NaN if none fits.
+  double tokens_per_s;
+} plansmith_placement_size;
 
 // Gives `bytes`, never 0, at a multiple of `alignment`; NULL if there is no memory.
 typedef void *(*plansmith_runtime_allocate_fn)(const char *device,
@@ -1121,6 +1190,40 @@ plansmith_code plansmith_checkpoint_table_choices(const struct plansmith_checkpo
 
 // Frees a table.
 void plansmith_checkpoint_table_free(struct plansmith_checkpoint_table *table);
+
+// Estimates each row of CSV text.
+plansmith_code plansmith_estimate_table_parse(const char *csv,
+                                              struct plansmith_estimate_table **table,
+                                              struct plansmith_error **error);
+
+// Estimates each row of a CSV file.
+plansmith_code plansmith_estimate_table_load(const char *file,
+                                             struct plansmith_estimate_table **table,
+                                             struct plansmith_error **error);
+
+// Frees a table.
+void plansmith_estimate_table_free(struct plansmith_estimate_table *table);
+
+// How many rows there are.
+plansmith_code plansmith_estimate_table_row_count(const struct plansmith_estimate_table *table,
+                                                  size_t *count,
+                                                  struct plansmith_error **error);
+
+// The estimate for a row, in the table's order.
+plansmith_code plansmith_estimate_table_row(const struct plansmith_estimate_table *table,
+                                            size_t index,
+                                            struct plansmith_estimate_row *row,
+                                            struct plansmith_error **error);
+
+// What `plansmith estimate --json` prints.
+plansmith_code plansmith_estimate_table_to_json(const struct plansmith_estimate_table *table,
+                                                char **json,
+                                                struct plansmith_error **error);
+
+// Estimates each row of CSV text, and gives what `plansmith estimate --json` prints.
+plansmith_code plansmith_estimate_json(const char *csv,
+                                       char **result,
+                                       struct plansmith_error **error);
 
 // Evaluates a mapping; NULL means the one that the problem's files gave. An invalid mapping is a
 // result, not an error.
@@ -1661,6 +1764,62 @@ plansmith_code plansmith_memory_problem_check(const struct plansmith_memory_prob
 // Frees a problem.
 void plansmith_memory_problem_free(struct plansmith_memory_problem *problem);
 
+// Frees an answer.
+void plansmith_placement_answer_free(struct plansmith_placement_answer *answer);
+
+// A copy of the search's status and plans, for the caller to free.
+plansmith_code plansmith_placement_answer_solution(const struct plansmith_placement_answer *answer,
+                                                   struct plansmith_placement_solution **solution,
+                                                   struct plansmith_error **error);
+
+// A copy of the best plan's timeline and memory, for the caller to free. It fails if none fits.
+plansmith_code plansmith_placement_answer_score(const struct plansmith_placement_answer *answer,
+                                                struct plansmith_placement_score **score,
+                                                struct plansmith_error **error);
+
+// Makes a problem of the estimated candidates, in which the best plan has the same score.
+plansmith_code plansmith_placement_answer_problem(const struct plansmith_placement_answer *answer,
+                                                  struct plansmith_placement_problem **problem,
+                                                  struct plansmith_error **error);
+
+// A plan's time for one step of training.
+plansmith_code plansmith_placement_answer_step_time_s(const struct plansmith_placement_answer *answer,
+                                                      size_t rank,
+                                                      double *step_time_s,
+                                                      struct plansmith_error **error);
+
+// How a call runs in a plan.
+plansmith_code plansmith_placement_answer_call_estimate(const struct plansmith_placement_answer *answer,
+                                                        size_t rank,
+                                                        const char *call,
+                                                        struct plansmith_placement_call_estimate *estimate,
+                                                        struct plansmith_error **error);
+
+// How many times as fast the best plan is as every call on all GPUs; NaN unless both fit.
+plansmith_code plansmith_placement_answer_speedup_over_all_gpus(const struct plansmith_placement_answer *answer,
+                                                                double *ratio,
+                                                                struct plansmith_error **error);
+
+// How many times as fast the best plan is as the allocation in use; NaN unless both fit.
+plansmith_code plansmith_placement_answer_speedup_over_current(const struct plansmith_placement_answer *answer,
+                                                               double *ratio,
+                                                               struct plansmith_error **error);
+
+// The target's settings for the best plan, as shell words; empty without a target or a plan.
+plansmith_code plansmith_placement_answer_settings(const struct plansmith_placement_answer *answer,
+                                                   char **settings,
+                                                   struct plansmith_error **error);
+
+// The report, as one self-contained page.
+plansmith_code plansmith_placement_answer_to_html(const struct plansmith_placement_answer *answer,
+                                                  char **html,
+                                                  struct plansmith_error **error);
+
+// What `plansmith place JOB --json` prints.
+plansmith_code plansmith_placement_answer_to_json(const struct plansmith_placement_answer *answer,
+                                                  char **json,
+                                                  struct plansmith_error **error);
+
 // Sets the defaults. Pass sizeof *layout as the size.
 plansmith_code plansmith_placement_layout_init(struct plansmith_placement_layout *layout,
                                                size_t size);
@@ -1744,6 +1903,41 @@ plansmith_code plansmith_placement_builder_pin(struct plansmith_placement_builde
 plansmith_code plansmith_placement_builder_build(const struct plansmith_placement_builder *builder,
                                                  struct plansmith_placement_problem **problem,
                                                  struct plansmith_error **error);
+
+// Reads a job from YAML or JSON text. Paths in it start at the working directory.
+plansmith_code plansmith_placement_job_parse(const char *yaml,
+                                             struct plansmith_placement_job **job,
+                                             struct plansmith_error **error);
+
+// Reads a job from a YAML or JSON file. Paths in it start at its folder.
+plansmith_code plansmith_placement_job_load(const char *file,
+                                            struct plansmith_placement_job **job,
+                                            struct plansmith_error **error);
+
+// Frees a job.
+void plansmith_placement_job_free(struct plansmith_placement_job *job);
+
+// Makes a copy of a job with the allocation in use, which a search compares with the best.
+plansmith_code plansmith_placement_job_with_current(const struct plansmith_placement_job *job,
+                                                    const struct plansmith_placement_plan *plan,
+                                                    struct plansmith_placement_job **copy,
+                                                    struct plansmith_error **error);
+
+// Estimates the candidates and finds the best plan among them. `target` is a
+// PLANSMITH_PLACEMENT_TARGET_ value.
+plansmith_code plansmith_placement_job_search(const struct plansmith_placement_job *job,
+                                              int32_t target,
+                                              const struct plansmith_placement_options *options,
+                                              const struct plansmith_control *control,
+                                              struct plansmith_placement_answer **answer,
+                                              struct plansmith_error **error);
+
+// Searches clusters of several sizes, for the fewest nodes that fit and the throughput of each.
+plansmith_code plansmith_placement_job_sweep(const struct plansmith_placement_job *job,
+                                             int32_t target,
+                                             const struct plansmith_control *control,
+                                             struct plansmith_placement_sweep **sweep,
+                                             struct plansmith_error **error);
 
 // Makes an empty plan.
 plansmith_code plansmith_placement_plan_new(struct plansmith_placement_plan **plan,
@@ -1847,7 +2041,7 @@ plansmith_code plansmith_placement_problem_search(const struct plansmith_placeme
                                                   struct plansmith_placement_solution **solution,
                                                   struct plansmith_error **error);
 
-// Searches a problem given as JSON text, and gives what `plansmith place --json` prints.
+// Searches a problem (JSON text) or a job (YAML or JSON), and gives what `plansmith place --json` prints.
 plansmith_code plansmith_place_json(const char *problem,
                                     const struct plansmith_control *control,
                                     char **result,
@@ -1969,6 +2163,30 @@ plansmith_code plansmith_placement_solution_overflow(const struct plansmith_plac
 plansmith_code plansmith_placement_solution_to_json(const struct plansmith_placement_solution *solution,
                                                     char **json,
                                                     struct plansmith_error **error);
+
+// Frees a sweep.
+void plansmith_placement_sweep_free(struct plansmith_placement_sweep *sweep);
+
+// The smallest size for which a plan was found; 0 if there is none.
+plansmith_code plansmith_placement_sweep_fewest_nodes(const struct plansmith_placement_sweep *sweep,
+                                                      uint32_t *nodes,
+                                                      struct plansmith_error **error);
+
+// How many sizes were tried.
+plansmith_code plansmith_placement_sweep_size_count(const struct plansmith_placement_sweep *sweep,
+                                                    size_t *count,
+                                                    struct plansmith_error **error);
+
+// One of those sizes, the smallest first.
+plansmith_code plansmith_placement_sweep_size(const struct plansmith_placement_sweep *sweep,
+                                              size_t index,
+                                              struct plansmith_placement_size *size,
+                                              struct plansmith_error **error);
+
+// What `plansmith place JOB --sweep --json` prints.
+plansmith_code plansmith_placement_sweep_to_json(const struct plansmith_placement_sweep *sweep,
+                                                 char **json,
+                                                 struct plansmith_error **error);
 
 // Sets the defaults. Pass sizeof *host as the size.
 plansmith_code plansmith_runtime_host_init(struct plansmith_runtime_host *host, size_t size);

@@ -4,6 +4,7 @@
 #include "plansmith/checkpoint.hpp"
 #include "plansmith/core.hpp"
 #include "plansmith/estimate.hpp"
+#include "plansmith/job.hpp"
 #include "plansmith/mapper.hpp"
 #include "plansmith/mapping.hpp"
 #include "plansmith/memory.hpp"

@@ -192,6 +192,10 @@ impl<'a> Bounder<'a> {
     }
 
     pub(super) fn bound(&mut self, plan: &[Partial]) -> Cost {
+        let rule = self.problem.rule.as_ref();
+        if rule.is_some_and(|rule| rule.violations(self.problem, &|call| plan[call]) > 0) {
+            return Cost::WORST;
+        }
         let floors = self.floors;
         self.current.clear();
         self.current

@@ -26,6 +26,7 @@ impl Builder {
             calls: Vec::new(),
             instances: Vec::new(),
             reallocations: Vec::new(),
+            has_variants: false,
         };
         Self { spec }
     }

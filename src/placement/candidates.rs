@@ -219,6 +219,7 @@ fn group(
         layouts.sort_unstable_by_key(|&at| (layout(at).degrees(), at));
         if let Some(&[a, b]) =
             layouts.windows(2).find(|pair| layout(pair[0]).degrees() == layout(pair[1]).degrees())
+            && !spec.has_variants
         {
             bail!("layouts[{a}] and layouts[{b}] have the same dp, tp and pp on one mesh");
         }

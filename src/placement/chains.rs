@@ -17,6 +17,8 @@ const STEPS_BETWEEN_TRADES: u64 = 16;
 /// excess and this much for any at all.
 const EXCESS_PENALTY: f64 = 1.0;
 const MISS_PENALTY: f64 = 0.03;
+/// Likewise for each part of the problem's rule that it breaks.
+const RULE_PENALTY: f64 = 0.25;
 
 struct Chain {
     plan: Vec<Choice>,
@@ -25,6 +27,7 @@ struct Chain {
 }
 
 pub(super) struct Ladder<'a> {
+    problem: &'a Problem,
     capacity: u64,
     mover: Mover<'a>,
     chains: [Chain; LANES],
@@ -50,6 +53,7 @@ impl<'a> Ladder<'a> {
         });
         let capacity = problem.spec.cluster.gpu_memory_bytes;
         Self {
+            problem,
             capacity,
             mover,
             chains,
@@ -101,7 +105,8 @@ impl<'a> Ladder<'a> {
             let outcome =
                 outcomes.as_ref().map_or_else(|| simulator.run(proposal), |all| all[rung]);
             ranking.offer(Cost::new(outcome, self.capacity), proposal);
-            let energy = self.energy(outcome);
+            let energy = self.energy(outcome)
+                * (1.0 + RULE_PENALTY * f64::from(self.problem.violations(proposal)));
             let chain = &mut self.chains[rung];
             if accepts((energy / chain.energy - 1.0) / TEMPERATURES[rung], &mut self.mover.random) {
                 std::mem::swap(&mut chain.plan, &mut self.proposals[rung]);

@@ -72,6 +72,15 @@ impl Mesh {
     }
 }
 
+/// The GPUs at which some mesh's run starts or ends, ascending. Between two, all GPUs are alike.
+pub(super) fn borders<'a>(meshes: impl Iterator<Item = &'a Mesh>) -> Vec<u64> {
+    let mut borders: Vec<u64> =
+        meshes.flat_map(Mesh::runs).flat_map(|run| [run.start, run.end]).collect();
+    borders.sort_unstable();
+    borders.dedup();
+    borders
+}
+
 /// As `0-7,16`.
 impl fmt::Display for Mesh {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -23,6 +23,7 @@ mod builder;
 mod candidates;
 mod chains;
 mod graph;
+pub mod job;
 mod mesh;
 mod moves;
 mod picture;

@@ -49,11 +49,7 @@ impl Score {
 
     /// Chrome trace JSON, which Perfetto opens. GPUs that run the same calls share a track.
     pub fn chrome_trace(&self) -> String {
-        let runs = self.plan.iter().flat_map(|(_, placement)| placement.mesh.runs());
-        let mut borders: Vec<u64> = runs.flat_map(|run| [run.start, run.end]).collect();
-        borders.sort_unstable();
-        borders.dedup();
-
+        let borders = super::mesh::borders(self.plan.iter().map(|(_, placement)| &placement.mesh));
         let mut trace = Trace::default();
         for (track, pair) in borders.windows(2).enumerate() {
             let gpus = super::Mesh::range(pair[0] as u32, (pair[1] - pair[0]) as u32);

@@ -1,8 +1,10 @@
 //! A checked problem, with names turned into indices.
 
 use std::collections::HashMap;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 
+use super::bound::Partial;
 use super::candidates::{Candidates, Choice};
 use super::graph::Graph;
 use super::spec::{Call, Kind, Layout, Spec, VERSION};
@@ -25,6 +27,13 @@ pub struct Problem {
     pub(super) candidates: Candidates,
     /// For each call, what one of its instances does, in order.
     pub(super) steps: Vec<Vec<Step>>,
+    pub(super) rule: Option<Box<dyn Rule>>,
+}
+
+/// A condition across calls that every plan must meet, such as a framework's.
+pub(super) trait Rule: std::fmt::Debug + Send + Sync + RefUnwindSafe + UnwindSafe {
+    /// How many of its parts are already broken by what is decided about each call.
+    fn violations(&self, problem: &Problem, decided: &dyn Fn(usize) -> Partial) -> u32;
 }
 
 /// A call's own work, or a reallocation that is tied to it. It holds the GPUs of both calls.
@@ -102,7 +111,7 @@ impl Problem {
         let steps = steps(&spec, &names)?;
         let graph = Graph::new(&spec, &names)?;
         let candidates = Candidates::new(&spec)?;
-        let problem = Self { spec, graph, candidates, steps };
+        let problem = Self { spec, graph, candidates, steps, rule: None };
         check_limit(
             "microseconds for the slowest candidates, one after another,",
             problem.longest_makespan(),
@@ -133,6 +142,11 @@ impl Problem {
 
     pub(super) fn chosen(&self, call: usize, choice: Choice) -> &Layout {
         &self.spec.calls[call].layouts[choice.layout as usize]
+    }
+
+    pub(super) fn violations(&self, plan: &[Choice]) -> u32 {
+        let decided = |call: usize| Partial { choice: plan[call], ..Partial::OPEN };
+        self.rule.as_ref().map_or(0, |rule| rule.violations(self, &decided))
     }
 
     /// How long a step takes under a plan.

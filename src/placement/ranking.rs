@@ -1,5 +1,6 @@
 //! How plans are ordered, and the best few.
 
+use super::Problem;
 use super::candidates::Choice;
 use super::simulate::Outcome;
 
@@ -21,6 +22,11 @@ impl Cost {
         })
     }
 
+    /// Whether it is better by a thousandth, in time or in bytes too many.
+    pub(super) fn is_well_below(self, other: Self) -> bool {
+        self.0 < other.0 - other.0 % Self::OVERFLOWING / 1000
+    }
+
     pub(super) fn makespan(self) -> Option<u64> {
         Some(self.0).filter(|&cost| cost < Self::OVERFLOWING)
     }
@@ -28,7 +34,8 @@ impl Cost {
 
 /// The best distinct plans seen, best first; of equals, the one seen first.
 #[derive(Clone)]
-pub(super) struct Ranking {
+pub(super) struct Ranking<'a> {
+    problem: &'a Problem,
     pub(super) plans: Vec<(Cost, Vec<Choice>)>,
     capacity: usize,
     /// Plans that differ only in where their meshes lie count as one.
@@ -37,9 +44,9 @@ pub(super) struct Ranking {
     threshold: Cost,
 }
 
-impl Ranking {
-    pub(super) fn new(capacity: usize, by_layouts: bool) -> Self {
-        Self { plans: Vec::new(), capacity, by_layouts, threshold: Cost::WORST }
+impl<'a> Ranking<'a> {
+    pub(super) fn new(problem: &'a Problem, capacity: usize, by_layouts: bool) -> Self {
+        Self { problem, plans: Vec::new(), capacity, by_layouts, threshold: Cost::WORST }
     }
 
     pub(super) fn best(&self) -> Cost {
@@ -51,23 +58,25 @@ impl Ranking {
     }
 
     /// Empties a stream's ranking, which from now on takes only what could enter `overall`.
-    pub(super) fn restart_below(&mut self, overall: &Self) {
+    pub(super) fn restart_below(&mut self, overall: &Ranking) {
         self.plans.clear();
         self.threshold = overall.threshold;
     }
 
     #[inline]
     pub(super) fn offer(&mut self, cost: Cost, plan: &[Choice]) {
-        if cost < self.threshold {
+        if cost < self.threshold && self.problem.violations(plan) == 0 {
             self.insert(cost, plan);
         }
     }
 
     fn insert(&mut self, cost: Cost, plan: &[Choice]) {
-        let same = |(a, b): (&Choice, &Choice)| {
-            a.layout == b.layout && (self.by_layouts || a.mesh == b.mesh)
+        let degrees = |call, choice| self.problem.chosen(call, choice).degrees();
+        let same = |(call, (&a, &b)): (usize, (&Choice, &Choice))| {
+            (self.by_layouts || a.mesh == b.mesh) && degrees(call, a) == degrees(call, b)
         };
-        let twin = self.plans.iter().position(|(_, held)| held.iter().zip(plan).all(same));
+        let twin =
+            self.plans.iter().position(|(_, held)| held.iter().zip(plan).enumerate().all(same));
         match twin {
             Some(twin) if self.plans[twin].0 <= cost => return,
             Some(twin) => drop(self.plans.remove(twin)),

@@ -88,15 +88,17 @@ impl Score {
 impl Problem {
     /// Replays a plan. One that does not fit has a score too.
     pub fn score(&self, plan: &Plan) -> Result<Score> {
-        let choices = self.choices(plan)?;
+        self.score_choices(&self.choices(plan)?)
+    }
+
+    pub(super) fn score_choices(&self, choices: &[Choice]) -> Result<Score> {
         let mut stages: Vec<Vec<Event>> = self.graph.stages.iter().map(|_| Vec::new()).collect();
         let steps = |stage: usize| {
             self.graph.stages[stage].calls.iter().map(|&call| self.steps[call].len())
         };
         let tasks = self.graph.sequence.iter().flat_map(|&(stage, _)| steps(stage)).sum();
         check_limit("tasks on a timeline", tasks, MAX_TASKS)?;
-        let outcome =
-            Simulator::new(self).replay(&choices, |event| stages[event.stage].push(event));
+        let outcome = Simulator::new(self).replay(choices, |event| stages[event.stage].push(event));
 
         let name = |call: usize| self.spec.calls[call].name.clone();
         let mut timeline = Vec::new();
@@ -117,9 +119,9 @@ impl Problem {
         Ok(Score {
             makespan_us: outcome.makespan,
             peak_memory_bytes: outcome.peak_memory,
-            plan: self.plan(&choices),
-            overflow: self.overflow(&choices),
-            gpu_memory_bytes: self.gpu_memory(&choices),
+            plan: self.plan(choices),
+            overflow: self.overflow(choices),
+            gpu_memory_bytes: self.gpu_memory(choices),
             timeline,
         })
     }

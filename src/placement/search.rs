@@ -66,7 +66,7 @@ struct Stream<'a> {
     simulator: Simulator<'a>,
     ladder: Ladder<'a>,
     tree: Tree<'a>,
-    ranking: Ranking,
+    ranking: Ranking<'a>,
     plans_due: u64,
     nodes_due: u64,
 }
@@ -75,7 +75,12 @@ impl Stream<'_> {
     fn describe(&mut self, choices: &[Choice]) -> RankedPlan {
         let outcome = self.simulator.run(choices);
         let plan = self.problem.plan(choices);
-        RankedPlan { makespan_us: outcome.makespan, peak_memory_bytes: outcome.peak_memory, plan }
+        RankedPlan {
+            makespan_us: outcome.makespan,
+            peak_memory_bytes: outcome.peak_memory,
+            plan,
+            choices: choices.to_vec(),
+        }
     }
 
     fn run(&mut self, stop: &Stop, clock_every: u64) {
@@ -94,8 +99,8 @@ impl Stream<'_> {
 }
 
 /// What is known when the streams meet.
-struct Knowledge {
-    ranking: Ranking,
+struct Knowledge<'a> {
+    ranking: Ranking<'a>,
     /// No plan that is still unvisited costs less.
     open_bound: Cost,
     evaluations: u64,
@@ -104,7 +109,7 @@ struct Knowledge {
     infeasible_rounds: u64,
 }
 
-impl Knowledge {
+impl Knowledge<'_> {
     fn gather(&mut self, streams: &mut [Stream], seconds: f64) {
         let before = self.ranking.best();
         for (cost, plan) in streams.iter().flat_map(|stream| &stream.ranking.plans) {
@@ -158,20 +163,22 @@ impl Problem {
     ///
     /// An evaluation is a plan that a chain scores, and progress is in microseconds.
     pub fn search(&self, options: &Options, control: &Control) -> Result<Solution> {
-        self.search_from(&[], options, &Watch::start(control)?)
+        self.search_from(&[], u64::MAX, options, &Watch::start(control)?)
     }
 
-    /// Searches on a running clock; the result is no worse than any of `starts`.
+    /// Searches on a running clock; the result is no worse than any of `starts`. It gives up after
+    /// `patience` rounds in which the best cost fell by less than a thousandth.
     pub(super) fn search_from(
         &self,
         starts: &[Vec<Choice>],
+        patience: u64,
         options: &Options,
         watch: &Watch,
     ) -> Result<Solution> {
         ensure!(options.plans > 0, "the number of plans must be 1 or more");
         check_limit("plans", options.plans, MAX_PLANS)?;
         let (floors, program) = (Floors::new(self), Program::new(self));
-        let ranking = Ranking::new(options.plans, options.distinct_layouts);
+        let ranking = Ranking::new(self, options.plans, options.distinct_layouts);
         let stream = |index: usize| Stream {
             problem: self,
             simulator: Simulator::new(self),
@@ -211,7 +218,11 @@ impl Problem {
         let (round_plans, clock_every) =
             (ROUND_EFFORT.div_ceil(effort), CLOCK_EFFORT.div_ceil(effort));
         let mut round = 0;
-        while watch.proceed(known.progress()) && !known.is_settled() {
+        let mut last_gain = (0, Cost::WORST);
+        while watch.proceed(known.progress())
+            && !known.is_settled()
+            && round - last_gain.0 < patience
+        {
             // The first rounds are short, as small problems are settled in a few.
             let plans = (round_plans * STREAMS as u64).min(256 << round.min(16));
             let left =
@@ -223,6 +234,9 @@ impl Problem {
             });
             known.gather(&mut streams, watch.seconds());
             round += 1;
+            if known.ranking.best().is_well_below(last_gain.1) {
+                last_gain = (round, known.ranking.best());
+            }
         }
         Ok(self.solution(known, &mut streams[0], watch))
     }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::candidates::Choice;
 use super::plan::RESULT_VERSION;
 use super::{Overflow, Plan};
 use crate::Status;
@@ -39,6 +40,8 @@ pub struct RankedPlan {
     pub peak_memory_bytes: u64,
     /// Where each call runs.
     pub plan: Plan,
+    #[serde(skip)]
+    pub(super) choices: Vec<Choice>,
 }
 
 /// A point at which the search had a better plan.

@@ -25,6 +25,9 @@ pub(super) struct Spec {
     pub(super) instances: Vec<Instance>,
     #[serde(default)]
     pub(super) reallocations: Vec<Reallocation>,
+    /// A job offers some degrees several times, trading time for memory; a file may not.
+    #[serde(skip)]
+    pub(super) has_variants: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

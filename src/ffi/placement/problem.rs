@@ -13,6 +13,7 @@ use crate::ffi::support::{
     Growable, free, guard, item, path, put_handle, put_string, put_value, read_growable, required,
     text, write_growable,
 };
+use crate::placement::job::Input;
 use crate::placement::{Options, Problem};
 
 /// A cluster, a graph of calls, and the ways to run each call. It never changes.
@@ -194,7 +195,7 @@ pub unsafe extern "C" fn plansmith_placement_problem_search(
     })
 }
 
-/// Searches a problem given as JSON text, and gives what `plansmith place --json` prints.
+/// Searches a problem (JSON text) or a job (YAML or JSON), and gives what `plansmith place --json` prints.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_place_json(
     problem: *const c_char,
@@ -204,11 +205,8 @@ pub unsafe extern "C" fn plansmith_place_json(
 ) -> plansmith_code {
     put_string(result, error, || {
         // SAFETY: the caller gives a C string.
-        let problem = Problem::parse(unsafe { text(problem, "problem") }?)?;
+        let problem = unsafe { text(problem, "problem") }?;
         // SAFETY: the control is NULL or set up by its `_init`.
-        let found = unsafe {
-            with_control(control, |control| problem.search(&Options::default(), control))
-        };
-        Ok(found?.to_json())
+        unsafe { with_control(control, |control| Input::search_json(problem, control)) }
     })
 }

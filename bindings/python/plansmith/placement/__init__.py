@@ -1,18 +1,27 @@
 """Place the calls of an RLHF graph on GPUs."""
 
+from ._answer import Allocation, Answer, CallEstimate, Size, Sweep
 from ._builder import Builder
+from ._job import Job, Target
 from ._problem import Problem
 from ._results import Improvement, Overflow, Placement, Plan, RankedPlan, Score, Solution, Task
 
 __all__ = [
+    "Allocation",
+    "Answer",
     "Builder",
+    "CallEstimate",
     "Improvement",
+    "Job",
     "Overflow",
     "Placement",
     "Plan",
     "Problem",
     "RankedPlan",
     "Score",
+    "Size",
     "Solution",
+    "Sweep",
+    "Target",
     "Task",
 ]

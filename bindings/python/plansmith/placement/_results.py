@@ -33,15 +33,15 @@ def c_plan(plan: AnyPlan) -> Any:
     return handle("plansmith_placement_plan", lib.plansmith_placement_plan_parse, to_json(entries))
 
 
-def read_plan(entries: dict[str, Any]) -> Plan:
-    def gpu_ids(entry: dict[str, Any]) -> Sequence[int]:
-        if "gpu_ids" in entry:
-            return tuple(entry["gpu_ids"])
-        return range(entry["first_gpu"], entry["first_gpu"] + entry["gpus"])
+def read_placement(entry: dict[str, Any]) -> Placement:
+    degrees = entry["dp"], entry["tp"], entry["pp"]
+    if "gpu_ids" in entry:
+        return Placement(tuple(entry["gpu_ids"]), *degrees)
+    return Placement(range(entry["first_gpu"], entry["first_gpu"] + entry["gpus"]), *degrees)
 
-    return {
-        call: Placement(gpu_ids(at), at["dp"], at["tp"], at["pp"]) for call, at in entries.items()
-    }
+
+def read_plan(entries: dict[str, Any]) -> Plan:
+    return {call: read_placement(entry) for call, entry in entries.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,44 +1,24 @@
-//! `plansmith place`.
+//! `plansmith place` on a problem whose costs are given.
 
-use std::path::PathBuf;
-
-use super::output::{Output, bytes, save, table};
-use super::search::SearchFlags;
+use super::{Arguments, seconds, verdict};
 use crate::Result;
-use crate::placement::{Options, Plan, Problem, Score, Solution};
+use crate::cli::output::{Output, bytes, save, table};
+use crate::error::bail;
+use crate::placement::{Plan, Problem, Score, Solution};
 
-/// Place the calls of an RLHF graph on GPUs
-#[derive(clap::Args)]
-pub(super) struct Arguments {
-    /// A problem with the costs of its candidates (JSON)
-    problem: PathBuf,
-    /// Return this many of the best distinct plans
-    #[arg(long, value_name = "COUNT", default_value_t = 1)]
-    plans: usize,
-    /// Count plans that differ only in which GPUs they take as one
-    #[arg(long)]
-    distinct_layouts: bool,
-    /// Run the chains alone, without branch and bound
-    #[arg(long)]
-    no_proof: bool,
-    /// Keep the calls that this plan file places where they are
-    #[arg(long, value_name = "PLAN")]
-    pin: Option<PathBuf>,
-    /// Score this plan file, and do not search
-    #[arg(long, value_name = "PLAN", conflicts_with_all = ["plans", "pin", "no_proof", "distinct_layouts"])]
-    score: Option<PathBuf>,
-    /// Write the plan's Gantt chart
-    #[arg(long, value_name = "FILE.svg")]
-    gantt: Option<PathBuf>,
-    /// Write the plan's timeline as a Chrome trace, which Perfetto opens
-    #[arg(long, value_name = "FILE.json")]
-    trace: Option<PathBuf>,
-    #[command(flatten)]
-    search: SearchFlags,
-}
-
-pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
-    let mut problem = Problem::load(&arguments.problem)?;
+pub(super) fn run(mut problem: Problem, arguments: &Arguments, output: Output) -> Result<bool> {
+    let for_jobs = [
+        ("--target", arguments.target.is_some()),
+        ("--sweep", arguments.sweep),
+        ("--report", arguments.report.is_some()),
+        ("--save-problem", arguments.save_problem.is_some()),
+    ];
+    if let Some((flag, _)) = for_jobs.iter().find(|(_, is_given)| *is_given) {
+        bail!(
+            "{flag} needs a job file, and {} is a problem with its costs given",
+            arguments.input.display()
+        );
+    }
     if let Some(path) = &arguments.score {
         let score = problem.score(&Plan::load(path)?).map_err(|error| error.at(path.display()))?;
         output.print(|| score.to_json(), || describe_score(&problem, &score))?;
@@ -53,11 +33,7 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
             .map_err(|error| error.at(path.display()))?;
     }
 
-    let options = Options {
-        plans: arguments.plans,
-        prove: !arguments.no_proof,
-        distinct_layouts: arguments.distinct_layouts,
-    };
+    let options = arguments.options();
     let solution = arguments
         .search
         .run(|us| seconds(us as u64), |control| problem.search(&options, control))?;
@@ -71,11 +47,6 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
 fn save_pictures(arguments: &Arguments, problem: &Problem, plan: &Plan) -> Result<()> {
     save(arguments.gantt.as_deref(), || Ok(problem.score(plan)?.gantt_svg()))?;
     save(arguments.trace.as_deref(), || Ok(problem.score(plan)?.chrome_trace()))
-}
-
-fn seconds(microseconds: u64) -> String {
-    let decimals = if microseconds < 100_000 { 6 } else { 3 };
-    format!("{:.decimals$} s", microseconds as f64 / 1e6)
 }
 
 fn plan_table(problem: &Problem, plan: &Plan) -> String {
@@ -103,7 +74,6 @@ fn describe_score(problem: &Problem, score: &Score) -> String {
 }
 
 fn describe_solution(problem: &Problem, solution: &Solution) -> String {
-    let Solution { status, evaluations, .. } = solution;
     let mut parts = Vec::new();
     for (rank, ranked) in solution.plans.iter().enumerate().rev() {
         let title =
@@ -117,11 +87,5 @@ fn describe_solution(problem: &Problem, solution: &Solution) -> String {
             plan_table(problem, &miss.plan)
         ));
     }
-    let bound = match (solution.lower_bound_us, solution.gap()) {
-        (Some(bound), Some(gap)) if gap > 0.0 => {
-            format!(": lower bound {} (gap {:.2}%)", seconds(bound), 100.0 * gap)
-        }
-        _ => String::new(),
-    };
-    format!("{}\n{status}{bound}, after {evaluations} evaluations", parts.join("\n\n"))
+    format!("{}\n{}", parts.join("\n\n"), verdict(solution))
 }

@@ -1,0 +1,143 @@
+//! `plansmith place` on a job.
+
+use super::{Arguments, seconds, verdict};
+use crate::Result;
+use crate::cli::output::{Output, bytes, save, table};
+use crate::error::ensure;
+use crate::estimate::ACCURACY;
+use crate::placement::Plan;
+use crate::placement::job::{Allocation, Answer, Job, Sweep, Target};
+
+/// The best plan and four alternatives.
+const PLANS_IN_REPORT: usize = 5;
+
+pub(super) fn run(mut job: Job, arguments: &Arguments, output: Output) -> Result<bool> {
+    ensure!(
+        arguments.pin.is_none(),
+        "--pin needs a problem; make one from this job with --save-problem"
+    );
+    let in_job = |error: crate::Error| error.at(arguments.input.display());
+    let makespan = |microseconds| seconds(microseconds as u64);
+    if arguments.sweep {
+        let sweep = arguments
+            .search
+            .run(makespan, |control| job.sweep(arguments.target, control))
+            .map_err(in_job)?;
+        output.print(|| sweep.to_json(), || describe_sweep(&sweep))?;
+        return Ok(sweep.fewest_nodes.is_some());
+    }
+    if let Some(path) = &arguments.score {
+        job = job.with_current(Plan::load(path)?).map_err(|error| error.at(path.display()))?;
+    }
+    let mut options = arguments.options();
+    if arguments.report.is_some() && options.plans == 1 {
+        options = options.with_plans(PLANS_IN_REPORT).with_distinct_layouts(true);
+    }
+
+    let answer = arguments
+        .search
+        .run(makespan, |control| job.search(arguments.target, &options, control))
+        .map_err(in_job)?;
+    output.print(|| answer.to_json(), || describe(&answer, arguments))?;
+    save(arguments.report.as_deref(), || answer.to_html())?;
+    save(arguments.save_problem.as_deref(), || Ok(answer.problem()?.to_json()))?;
+    if let Some(score) = &answer.score {
+        save(arguments.gantt.as_deref(), || Ok(score.gantt_svg()))?;
+        save(arguments.trace.as_deref(), || Ok(score.chrome_trace()))?;
+    }
+    Ok(answer.solution.status.has_answer())
+}
+
+fn calls_table(allocation: &Allocation) -> String {
+    let rows = allocation.calls.iter().map(|call| {
+        let placed = &call.placement;
+        let mut row = vec![call.call.clone(), placed.mesh.to_string(), call.describe()];
+        row.extend([placed.dp, placed.tp, placed.pp].map(|degree| degree.to_string()));
+        row.extend([format!("{:.1} s", call.time_s), bytes(call.memory_bytes)]);
+        row
+    });
+    table(&["call", "GPUs", "settings", "dp", "tp", "pp", "time", "memory"], 3, rows)
+}
+
+fn figures(allocation: &Allocation) -> String {
+    let Allocation { step_time_s, tokens_per_s, peak_memory_bytes, .. } = allocation;
+    match &allocation.overflow {
+        Some(overflow) => format!("does not fit: {overflow} ({})", bytes(overflow.excess_bytes)),
+        None => format!(
+            "{step_time_s:.1} s a step, {tokens_per_s:.0} tokens/s, peak memory {}",
+            bytes(*peak_memory_bytes)
+        ),
+    }
+}
+
+fn describe(answer: &Answer, arguments: &Arguments) -> String {
+    let mut lines = Vec::new();
+    for (rank, allocation) in answer.allocations.iter().enumerate().take(arguments.plans).rev() {
+        lines.extend((arguments.plans > 1).then(|| format!("Plan {}", rank + 1)));
+        lines.push(format!(
+            "{}\n\n{}{}",
+            calls_table(allocation),
+            figures(allocation),
+            if rank > 0 { "\n" } else { "" }
+        ));
+    }
+    if let Some(miss) = &answer.nearest_miss {
+        lines.push(format!(
+            "{}\n\nEven this, the nearest plan, {}",
+            calls_table(miss),
+            figures(miss)
+        ));
+        lines.push(
+            "Try `offload: true` for the models, a smaller cluster.headroom, or --sweep for the fewest nodes that fit.".into(),
+        );
+    } else if answer.allocations.is_empty() {
+        lines.push("No plan was found that this framework can run on this cluster.".into());
+    }
+    lines.push(verdict(&answer.solution));
+    let all_gpus = answer.all_gpus.as_ref().filter(|_| !answer.allocations.is_empty());
+    for (name, other) in
+        [("Every call on all GPUs", all_gpus), ("Your allocation", answer.current.as_ref())]
+    {
+        let Some(other) = other else { continue };
+        let gain = answer
+            .speedup_over(other)
+            .map_or(String::new(), |gain| format!("; the plan is {gain:.2}× as fast"));
+        lines.push(format!("{name}: {}{gain}", figures(other)));
+    }
+    if let Some(settings) = &answer.settings {
+        lines.push(format!("\nAdd to the launcher's command:\n\n{settings}"));
+        let reward = answer.allocations[0].calls.iter().find(|call| call.call == "reward_inf");
+        if let Some(reward) = reward.filter(|_| arguments.target == Some(Target::Areal)) {
+            lines.push(format!(
+                "\nAReaL has no reward engine: serve that model yourself, with {}.",
+                reward.placement
+            ));
+        }
+    }
+    if !answer.assumed.is_empty() {
+        lines.push(format!("\nAssumed: {}.", answer.assumed.join("; ")));
+    }
+    lines.push(ACCURACY.into());
+    lines.join("\n")
+}
+
+fn describe_sweep(sweep: &Sweep) -> String {
+    let rows = sweep.sizes.iter().map(|size| {
+        let mut row = vec![size.status.to_string(), size.nodes.to_string(), size.gpus.to_string()];
+        match size.allocation.as_ref().map(|allocation| (allocation, &allocation.overflow)) {
+            Some((_, Some(overflow))) => row.push(format!("{} over", bytes(overflow.excess_bytes))),
+            Some((fitting, None)) => row.extend([
+                format!("{:.1} s", fitting.step_time_s),
+                format!("{:.0}", fitting.tokens_per_s),
+                format!("{:.0}", fitting.tokens_per_s / f64::from(size.gpus)),
+            ]),
+            None => {}
+        }
+        row
+    });
+    let sizes = table(&["status", "nodes", "GPUs", "step", "tokens/s", "for a GPU"], 1, rows);
+    let fewest = sweep.fewest_nodes.map_or("No size that was tried fits.".into(), |nodes| {
+        format!("Fewest nodes found to fit: {nodes}")
+    });
+    format!("{sizes}\n\n{fewest}\n{ACCURACY}")
+}

@@ -1,0 +1,84 @@
+//! `plansmith place`.
+
+mod job;
+mod problem;
+
+use std::path::PathBuf;
+
+use super::output::Output;
+use super::search::SearchFlags;
+use crate::Result;
+use crate::placement::job::{Input, Target};
+use crate::placement::{Options, Solution};
+
+/// Place the calls of an RLHF graph on GPUs
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// A job (YAML or JSON: models, batch and cluster), or a problem with its costs given (JSON)
+    #[arg(value_name = "JOB|PROBLEM")]
+    input: PathBuf,
+    /// Keep a job to what this framework can run, and print its settings
+    #[arg(long, value_name = "areal|verl|realhf")]
+    target: Option<Target>,
+    /// Find the fewest nodes that fit a job, and its throughput on each size of cluster
+    #[arg(long, conflicts_with_all = ["plans", "pin", "score", "no_proof", "distinct_layouts", "gantt", "trace", "report", "save_problem"])]
+    sweep: bool,
+    /// Write a job's report, as one self-contained page
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Write a job's candidates as a problem file
+    #[arg(long, value_name = "FILE.json")]
+    save_problem: Option<PathBuf>,
+    /// Return this many of the best distinct plans
+    #[arg(long, value_name = "COUNT", default_value_t = 1)]
+    plans: usize,
+    /// Count plans that differ only in which GPUs they take as one
+    #[arg(long)]
+    distinct_layouts: bool,
+    /// Run the chains alone, without branch and bound
+    #[arg(long)]
+    no_proof: bool,
+    /// Keep the calls of a problem that this plan file places where they are
+    #[arg(long, value_name = "PLAN")]
+    pin: Option<PathBuf>,
+    /// Score this plan file: in place of a search for a problem, and beside the best for a job
+    #[arg(long, value_name = "PLAN", conflicts_with_all = ["plans", "pin", "no_proof", "distinct_layouts"])]
+    score: Option<PathBuf>,
+    /// Write the plan's Gantt chart
+    #[arg(long, value_name = "FILE.svg")]
+    gantt: Option<PathBuf>,
+    /// Write the plan's timeline as a Chrome trace, which Perfetto opens
+    #[arg(long, value_name = "FILE.json")]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    search: SearchFlags,
+}
+
+impl Arguments {
+    fn options(&self) -> Options {
+        Options {
+            plans: self.plans,
+            prove: !self.no_proof,
+            distinct_layouts: self.distinct_layouts,
+        }
+    }
+}
+
+pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
+    match Input::load(&arguments.input)? {
+        Input::Problem(problem) => problem::run(*problem, arguments, output),
+        Input::Job(job) => job::run(*job, arguments, output),
+    }
+}
+
+fn seconds(microseconds: u64) -> String {
+    let decimals = if microseconds < 100_000 { 6 } else { 3 };
+    format!("{:.decimals$} s", microseconds as f64 / 1e6)
+}
+
+fn verdict(solution: &Solution) -> String {
+    let gap = solution.gap().filter(|&gap| gap > 0.0);
+    let gap =
+        gap.map_or(String::new(), |gap| format!(", at most {:.2}% from the best", 100.0 * gap));
+    format!("{}{gap}, after {} evaluations", solution.status, solution.evaluations)
+}
