@@ -2088,7 +2088,7 @@ plansmith_code plansmith_placement_score_to_json(const struct plansmith_placemen
                                                  struct plansmith_error **error);
 
 // A Gantt chart, GPUs against time.
-plansmith_code plansmith_placement_score_gantt_svg(const struct plansmith_placement_score *score,
+plansmith_code plansmith_placement_score_to_svg(const struct plansmith_placement_score *score,
                                                    char **svg,
                                                    struct plansmith_error **error);
 

@@ -12,4 +12,4 @@ print(solution.status, [ranked.makespan_us for ranked in solution.plans])
 best = solution.plans[0].plan
 for call, placement in best.items():
     print(f"{call:13} {placement}")
-Path("timeline.svg").write_text(problem.score(best).gantt_svg(), encoding="utf-8")
+Path("timeline.svg").write_text(problem.score(best).to_svg(), encoding="utf-8")

@@ -76,7 +76,7 @@ class Score : public detail::Owner<plansmith_placement_score, plansmith_placemen
     return list<Task>(plansmith_placement_score_task_count, plansmith_placement_score_task);
   }
   std::string to_json() const { return detail::text(plansmith_placement_score_to_json, get()); }
-  std::string gantt_svg() const { return detail::text(plansmith_placement_score_gantt_svg, get()); }
+  std::string to_svg() const { return detail::text(plansmith_placement_score_to_svg, get()); }
   std::string chrome_trace() const { return detail::text(plansmith_placement_score_chrome_trace, get()); }
 };
 
@@ -103,7 +103,7 @@ class Solution : public detail::Owner<plansmith_placement_solution, plansmith_pl
     return list<Improvement>(plansmith_placement_solution_improvement_count, plansmith_placement_solution_improvement);
   }
   std::uint64_t excess_bytes() const { return figure(plansmith_placement_solution_excess_bytes); }
-  std::string overflow() const { return detail::text(plansmith_placement_solution_overflow, get()); }
+  std::string reason() const { return detail::text(plansmith_placement_solution_reason, get()); }
   std::string to_json() const { return detail::text(plansmith_placement_solution_to_json, get()); }
 };
 
@@ -143,17 +143,17 @@ class Builder : public detail::Owner<plansmith_placement_builder, plansmith_plac
       : Owner(made(plansmith_placement_builder_new, nodes, gpus_per_node, gpu_memory_bytes)) {}
   explicit Builder(const Problem &problem) : Owner(made(plansmith_placement_problem_to_builder, problem.get())) {}
 
-  Builder &iterations(std::uint32_t count) { return then(plansmith_placement_builder_set_iterations, count); }
-  Builder &mesh(std::uint32_t first_gpu, std::uint32_t gpus) {
+  Builder &set_iterations(std::uint32_t count) { return then(plansmith_placement_builder_set_iterations, count); }
+  Builder &add_mesh(std::uint32_t first_gpu, std::uint32_t gpus) {
     return then(plansmith_placement_builder_add_mesh, first_gpu, gpus);
   }
-  Builder &mesh_of(const std::vector<std::uint32_t> &gpu_ids) {
+  Builder &add_mesh_of(const std::vector<std::uint32_t> &gpu_ids) {
     return then(plansmith_placement_builder_add_mesh_of, gpu_ids.data(), gpu_ids.size());
   }
-  Builder &call(const std::string &name, const std::string &model, Kind kind) {
+  Builder &add_call(const std::string &name, const std::string &model, Kind kind) {
     return then(plansmith_placement_builder_add_call, name.c_str(), model.c_str(), static_cast<std::int32_t>(kind));
   }
-  Builder &layout(const std::string &call, const Layout &layout) {
+  Builder &add_layout(const std::string &call, const Layout &layout) {
     plansmith_placement_layout raw;
     plansmith_placement_layout_init(&raw, sizeof raw);
     raw.dp = layout.dp;
@@ -166,10 +166,10 @@ class Builder : public detail::Owner<plansmith_placement_builder, plansmith_plac
     raw.mesh_count = layout.meshes.size();
     return then(plansmith_placement_builder_add_layout, call.c_str(), &raw);
   }
-  Builder &edge(const std::string &from, const std::string &to, std::uint32_t lag = 0) {
+  Builder &add_edge(const std::string &from, const std::string &to, std::uint32_t lag = 0) {
     return then(plansmith_placement_builder_add_edge, from.c_str(), to.c_str(), lag);
   }
-  Builder &instance(const std::string &call, std::uint32_t iteration,
+  Builder &add_instance(const std::string &call, std::uint32_t iteration,
                     const std::vector<std::pair<std::string, std::uint32_t>> &after = {}) {
     std::vector<const char *> calls;
     std::vector<std::uint32_t> iterations;
@@ -180,7 +180,7 @@ class Builder : public detail::Owner<plansmith_placement_builder, plansmith_plac
     return then(plansmith_placement_builder_add_instance, call.c_str(), iteration, calls.data(),
                 iterations.data(), after.size());
   }
-  Builder &reallocation(const std::string &from, const std::string &to, const Matrix &time_us,
+  Builder &add_reallocation(const std::string &from, const std::string &to, const Matrix &time_us,
                         const Matrix &time_us_apart = {}) {
     const std::size_t rows = time_us.size(), columns = rows ? time_us[0].size() : 0;
     const auto flatten = [&](const Matrix &matrix) {

@@ -32,18 +32,18 @@ impl Builder {
     }
 
     /// How many times the graph is unrolled.
-    pub fn iterations(&mut self, iterations: u32) {
+    pub fn set_iterations(&mut self, iterations: u32) {
         self.spec.iterations = Some(iterations);
     }
 
     /// Adds a set of GPUs that calls may take, and returns its index.
-    pub fn mesh(&mut self, mesh: Mesh) -> usize {
+    pub fn add_mesh(&mut self, mesh: Mesh) -> usize {
         self.spec.meshes.push(mesh);
         self.spec.meshes.len() - 1
     }
 
     /// Adds a call. Ties in the schedule go to the call that was added first.
-    pub fn call(&mut self, name: &str, model: &str, kind: Kind) -> Result<()> {
+    pub fn add_call(&mut self, name: &str, model: &str, kind: Kind) -> Result<()> {
         check_limit("calls", self.spec.calls.len() + 1, MAX_CALLS)?;
         ensure!(self.named(name).is_err(), "two calls are named {name:?}");
         self.spec.calls.push(Call {
@@ -60,13 +60,13 @@ impl Builder {
     }
 
     /// Adds a way to run a call.
-    pub fn layout(&mut self, call: &str, layout: Layout) -> Result<()> {
+    pub fn add_layout(&mut self, call: &str, layout: Layout) -> Result<()> {
         self.named(call)?.layouts.push(layout);
         Ok(())
     }
 
     /// Makes `to` wait for the `from` of `lag` iterations before; 0 is the same iteration.
-    pub fn edge(&mut self, from: &str, to: &str, lag: u32) -> Result<()> {
+    pub fn add_edge(&mut self, from: &str, to: &str, lag: u32) -> Result<()> {
         self.named(from)?;
         let call = self.named(to)?;
         match lag {
@@ -86,7 +86,12 @@ impl Builder {
 
     /// Adds a node of an explicit graph, which stands in place of iterations and edges. `after`
     /// names the instances that it waits for, by call and iteration; they may be added later.
-    pub fn instance(&mut self, call: &str, iteration: u32, after: &[(&str, u32)]) -> Result<()> {
+    pub fn add_instance(
+        &mut self,
+        call: &str,
+        iteration: u32,
+        after: &[(&str, u32)],
+    ) -> Result<()> {
         self.named(call)?;
         let after = after.iter().map(|&(call, iteration)| (call.into(), iteration)).collect();
         self.spec.instances.push(Instance { call: call.into(), iteration, after });
@@ -95,7 +100,7 @@ impl Builder {
 
     /// Adds a move of weights between a train call and another. The matrices are indexed by the
     /// layout of `from`, then of `to`; `time_us_apart` holds when the calls' GPUs differ.
-    pub fn reallocation(
+    pub fn add_reallocation(
         &mut self,
         from: &str,
         to: &str,

@@ -7,10 +7,10 @@
 //! use plansmith::placement::{Builder, Kind, Layout, Mesh, Options};
 //!
 //! let mut builder = Builder::new(1, 2, 80 << 30);
-//! builder.mesh(Mesh::range(0, 2));
-//! builder.call("generate", "actor", Kind::Generate)?;
-//! builder.layout("generate", Layout::new([2, 1, 1], 900, 30 << 30, 14 << 30))?;
-//! builder.layout("generate", Layout::new([1, 2, 1], 700, 20 << 30, 7 << 30))?;
+//! builder.add_mesh(Mesh::range(0, 2));
+//! builder.add_call("generate", "actor", Kind::Generate)?;
+//! builder.add_layout("generate", Layout::new([2, 1, 1], 900, 30 << 30, 14 << 30))?;
+//! builder.add_layout("generate", Layout::new([1, 2, 1], 700, 20 << 30, 7 << 30))?;
 //! let solution = builder.build()?.search(&Options::default(), &Default::default())?;
 //! assert_eq!(solution.plans[0].makespan_us, 700);
 //! # Ok::<(), plansmith::Error>(())

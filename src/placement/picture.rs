@@ -25,7 +25,7 @@ impl Score {
     }
 
     /// A Gantt chart, GPUs against time, as SVG.
-    pub fn gantt_svg(&self) -> String {
+    pub fn to_svg(&self) -> String {
         let blocks = |shown: &dyn Fn(&Task) -> bool| {
             let tasks = self.timeline.iter().filter(|task| shown(task));
             let blocks = tasks.flat_map(|task| {

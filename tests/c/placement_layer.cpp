@@ -7,9 +7,9 @@ using namespace plansmith::placement;
 
 static Builder fork_graph() {
   Builder builder(1, 2, 100);
-  builder.mesh(0, 1).mesh_of({1});
-  for (const char *call : {"a", "b", "c"}) builder.call(call, "m", Kind::inference).layout(call, {1, 1, 1, 10, 1, 0});
-  builder.instance("a", 0).instance("b", 0, {{"a", 0}}).instance("c", 0, {{"a", 0}});
+  builder.add_mesh(0, 1).add_mesh_of({1});
+  for (const char *call : {"a", "b", "c"}) builder.add_call(call, "m", Kind::inference).add_layout(call, {1, 1, 1, 10, 1, 0});
+  builder.add_instance("a", 0).add_instance("b", 0, {{"a", 0}}).add_instance("c", 0, {{"a", 0}});
   return builder;
 }
 

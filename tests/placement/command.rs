@@ -13,7 +13,7 @@ fn a_result_is_a_plan_file_with_the_same_score() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name).to_str().unwrap().to_string();
     let found =
-        plansmith(&["place", "--json", PPO, "--gantt", &path("g.svg"), "--trace", &path("t.json")]);
+        plansmith(&["place", "--json", PPO, "--plot", &path("g.svg"), "--trace", &path("t.json")]);
     assert_eq!((found.status, &found.json()["status"]), (0, &json!("optimal")));
     assert!(fs::read_to_string(path("g.svg")).unwrap().contains("critic_train"));
     let trace: Value = serde_json::from_slice(&fs::read(path("t.json")).unwrap()).unwrap();

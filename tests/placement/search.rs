@@ -64,23 +64,26 @@ fn distinct_layouts_leaves_out_mirror_images() {
 #[test]
 fn a_hundred_calls_on_16384_gpus() {
     let mut builder = Builder::new(2048, 8, 100);
-    builder.iterations(3);
+    builder.set_iterations(3);
     let sizes = || (7..=14).map(|power| 1u32 << power);
     for gpus in sizes() {
         for first in (0..16_384).step_by(gpus as usize) {
-            builder.mesh(Mesh::range(first, gpus));
+            builder.add_mesh(Mesh::range(first, gpus));
         }
     }
     for call in 0..100 {
         let name = call.to_string();
-        builder.call(&name, "model", Kind::Inference).unwrap();
+        builder.add_call(&name, "model", Kind::Inference).unwrap();
         for gpus in sizes() {
             builder
-                .layout(&name, Layout::new([gpus, 1, 1], (1 << 24) / u64::from(gpus) + 500, 20, 1))
+                .add_layout(
+                    &name,
+                    Layout::new([gpus, 1, 1], (1 << 24) / u64::from(gpus) + 500, 20, 1),
+                )
                 .unwrap();
         }
         if call > 0 {
-            builder.edge(&((call - 1) / 2).to_string(), &name, 0).unwrap();
+            builder.add_edge(&((call - 1) / 2).to_string(), &name, 0).unwrap();
         }
     }
     let problem = builder.build().unwrap();

@@ -37,11 +37,13 @@ def test_search_equals_the_command(ppo, root):
 
 
 def test_builder_pins_and_overflow():
-    builder = Builder(1, 2, 10).iterations(2).mesh(range(1)).mesh([1])
+    builder = Builder(1, 2, 10).set_iterations(2).add_mesh(range(1)).add_mesh([1])
     for name, kind in ("gen", "generate"), ("train", "train"):
-        builder.call(name, "m", kind).layout(name, time_us=5, memory_bytes=8, static_memory_bytes=4)
-    builder.edge("gen", "train").edge("train", "gen", lag=1)
-    builder.reallocation("train", "gen", np.array([[0]]), time_us_apart=[[3]])
+        builder.add_call(name, "m", kind).add_layout(
+            name, time_us=5, memory_bytes=8, static_memory_bytes=4
+        )
+    builder.add_edge("gen", "train").add_edge("train", "gen", lag=1)
+    builder.add_reallocation("train", "gen", np.array([[0]]), time_us_apart=[[3]])
     problem = builder.build()
     assert (problem.calls, problem.search().makespan_us) == (["gen", "train"], 26)
 
@@ -50,7 +52,7 @@ def test_builder_pins_and_overflow():
     assert (solution.status, solution.plan) == ("infeasible", None)
     assert (solution.overflow.calls, solution.overflow.excess_bytes) == (["gen", "train"], 2)
     with pytest.raises(plansmith.Error, match="nobody"):
-        builder.edge("nobody", "gen")
+        builder.add_edge("nobody", "gen")
 
 
 def test_an_exception_in_progress_is_raised_again(ppo):

@@ -42,7 +42,7 @@ pub(super) fn run(mut job: Job, arguments: &Arguments, output: Output) -> Result
     save(arguments.report.as_deref(), || answer.to_html())?;
     save(arguments.save_problem.as_deref(), || Ok(answer.problem()?.to_json()))?;
     if let Some(score) = &answer.score {
-        save(arguments.gantt.as_deref(), || Ok(score.gantt_svg()))?;
+        save(arguments.plot.as_deref(), || Ok(score.to_svg()))?;
         save(arguments.trace.as_deref(), || Ok(score.chrome_trace()))?;
     }
     Ok(answer.solution.status.has_answer())

@@ -21,7 +21,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "areal|verl|realhf")]
     target: Option<Target>,
     /// Find the fewest nodes that fit a job, and its throughput on each size of cluster
-    #[arg(long, conflicts_with_all = ["plans", "pin", "score", "no_proof", "distinct_layouts", "gantt", "trace", "report", "save_problem"])]
+    #[arg(long, conflicts_with_all = ["plans", "pin", "score", "no_proof", "distinct_layouts", "plot", "trace", "report", "save_problem"])]
     sweep: bool,
     /// Write a job's report, as one self-contained page
     #[arg(long, value_name = "FILE.html")]
@@ -46,7 +46,7 @@ pub(super) struct Arguments {
     score: Option<PathBuf>,
     /// Write the plan's Gantt chart
     #[arg(long, value_name = "FILE.svg")]
-    gantt: Option<PathBuf>,
+    plot: Option<PathBuf>,
     /// Write the plan's timeline as a Chrome trace, which Perfetto opens
     #[arg(long, value_name = "FILE.json")]
     trace: Option<PathBuf>,

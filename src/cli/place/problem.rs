@@ -45,7 +45,7 @@ pub(super) fn run(mut problem: Problem, arguments: &Arguments, output: Output) -
 }
 
 fn save_pictures(arguments: &Arguments, problem: &Problem, plan: &Plan) -> Result<()> {
-    save(arguments.gantt.as_deref(), || Ok(problem.score(plan)?.gantt_svg()))?;
+    save(arguments.plot.as_deref(), || Ok(problem.score(plan)?.to_svg()))?;
     save(arguments.trace.as_deref(), || Ok(problem.score(plan)?.chrome_trace()))
 }
 

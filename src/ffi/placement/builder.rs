@@ -104,7 +104,9 @@ pub extern "C" fn plansmith_placement_builder_set_iterations(
     iterations: u32,
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
-    guard(error, || required(builder, "builder").map(|builder| builder.0.iterations(iterations)))
+    guard(error, || {
+        required(builder, "builder").map(|builder| builder.0.set_iterations(iterations))
+    })
 }
 
 /// Adds a mesh of consecutive GPUs. Meshes are numbered from 0 as they are added.
@@ -116,7 +118,7 @@ pub extern "C" fn plansmith_placement_builder_add_mesh(
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
     guard(error, || {
-        required(builder, "builder")?.0.mesh(Mesh::range(first_gpu, gpus));
+        required(builder, "builder")?.0.add_mesh(Mesh::range(first_gpu, gpus));
         Ok(())
     })
 }
@@ -132,7 +134,7 @@ pub unsafe extern "C" fn plansmith_placement_builder_add_mesh_of(
     guard(error, || {
         // SAFETY: the caller gives `gpus` numbers.
         let gpu_ids = unsafe { slice(gpu_ids, gpus, "gpu_ids") }?;
-        required(builder, "builder")?.0.mesh(Mesh::of(gpu_ids));
+        required(builder, "builder")?.0.add_mesh(Mesh::of(gpu_ids));
         Ok(())
     })
 }
@@ -156,7 +158,7 @@ pub unsafe extern "C" fn plansmith_placement_builder_add_call(
             PLANSMITH_PLACEMENT_TRAIN => Kind::Train,
             _ => bail!("call {name:?}: {kind} is no kind of call"),
         };
-        required(builder, "builder")?.0.call(name, model, kind)
+        required(builder, "builder")?.0.add_call(name, model, kind)
     })
 }
 
@@ -180,7 +182,7 @@ pub unsafe extern "C" fn plansmith_placement_builder_add_layout(
         let mut layout =
             Layout::new(degrees, given.time_us, given.memory_bytes, given.static_memory_bytes);
         layout.meshes = (!given.meshes.is_null()).then(|| meshes.to_vec());
-        required(builder, "builder")?.0.layout(call, layout)
+        required(builder, "builder")?.0.add_layout(call, layout)
     })
 }
 
@@ -196,7 +198,7 @@ pub unsafe extern "C" fn plansmith_placement_builder_add_edge(
     guard(error, || {
         // SAFETY: the caller gives C strings.
         let (from, to) = unsafe { (text(from, "from")?, text(to, "to")?) };
-        required(builder, "builder")?.0.edge(from, to, lag)
+        required(builder, "builder")?.0.add_edge(from, to, lag)
     })
 }
 
@@ -221,7 +223,7 @@ pub unsafe extern "C" fn plansmith_placement_builder_add_instance(
                 pairs.map(|(&call, &iteration)| Ok((text(call, "after_calls")?, iteration)));
             (text(call, "call")?, after.collect::<crate::Result<Vec<_>>>()?)
         };
-        required(builder, "builder")?.0.instance(call, iteration, &after)
+        required(builder, "builder")?.0.add_instance(call, iteration, &after)
     })
 }
 
@@ -250,7 +252,7 @@ pub unsafe extern "C" fn plansmith_placement_builder_add_reallocation(
         let apart = (!time_us_apart.is_null()).then(|| matrix(time_us_apart, "time_us_apart"));
         // SAFETY: the caller gives C strings.
         let (from, to) = unsafe { (text(from, "from")?, text(to, "to")?) };
-        required(builder, "builder")?.0.reallocation(
+        required(builder, "builder")?.0.add_reallocation(
             from,
             to,
             matrix(time_us, "time_us")?,

@@ -126,12 +126,12 @@ pub extern "C" fn plansmith_placement_score_to_json(
 
 /// A Gantt chart, GPUs against time.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_placement_score_gantt_svg(
+pub extern "C" fn plansmith_placement_score_to_svg(
     score: Option<&plansmith_placement_score>,
     svg: Option<&mut *mut c_char>,
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
-    put_string(svg, error, || Ok(required(score, "score")?.0.gantt_svg()))
+    put_string(svg, error, || Ok(required(score, "score")?.0.to_svg()))
 }
 
 /// The timeline as Chrome trace JSON, which Perfetto opens.

@@ -160,7 +160,7 @@ pub extern "C" fn plansmith_placement_solution_excess_bytes(
 
 /// When no plan fits, a sentence that names the GPU, the calls and the bytes; otherwise empty.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_placement_solution_overflow(
+pub extern "C" fn plansmith_placement_solution_reason(
     solution: Option<&plansmith_placement_solution>,
     text: Option<&mut *mut c_char>,
     error: Option<&mut *mut plansmith_error>,

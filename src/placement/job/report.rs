@@ -35,7 +35,7 @@ impl Answer {
             "miss": shown(&self.nearest_miss),
             "all_gpus": shown(&self.all_gpus),
             "current": shown(&self.current),
-            "timeline": self.score.as_ref().map(|score| score.gantt_svg()),
+            "timeline": self.score.as_ref().map(|score| score.to_svg()),
             "memory": self.allocations.first().or(self.nearest_miss.as_ref()).map(|shown| self.memory_svg(shown)),
             "settings": self.settings,
             "assumed": self.assumed,

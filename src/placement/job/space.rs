@@ -57,14 +57,14 @@ impl Job {
     fn graph(&self) -> Result<Builder> {
         let mut builder =
             Builder::new(self.nodes, self.hardware.gpus_per_node, self.usable_bytes() as u64);
-        builder.iterations(self.iterations);
+        builder.set_iterations(self.iterations);
         for call in &self.calls {
-            builder.call(&call.name, &self.roles[call.role].name, call.kind)?;
+            builder.add_call(&call.name, &self.roles[call.role].name, call.kind)?;
         }
         for call in &self.calls {
             for (parent, lag) in &call.after {
                 builder
-                    .edge(parent, &call.name, *lag)
+                    .add_edge(parent, &call.name, *lag)
                     .map_err(|error| error.at(format_args!("call {:?}", call.name)))?;
             }
         }
@@ -74,10 +74,10 @@ impl Job {
     /// Refuses a cycle or an unknown name before anything is estimated.
     pub(super) fn check_graph(&self) -> Result<()> {
         let mut builder = self.graph()?;
-        builder.mesh(Mesh::range(0, 1));
+        builder.add_mesh(Mesh::range(0, 1));
         self.calls
             .iter()
-            .try_for_each(|call| builder.layout(&call.name, Layout::new([1; 3], 0, 0, 0)))?;
+            .try_for_each(|call| builder.add_layout(&call.name, Layout::new([1; 3], 0, 0, 0)))?;
         builder.build().map(drop)
     }
 }
@@ -118,12 +118,12 @@ impl Space<'_> {
                         .collect()
                 };
                 layout.meshes = only_on.as_ref().map(sized);
-                builder.layout(&call.name, layout)?;
+                builder.add_layout(&call.name, layout)?;
             }
             if let Some(trainer) = job.trainer_of(index).filter(|_| call.kind != Kind::Train) {
                 let [together, apart] =
                     [true, false].map(|stays| self.transfers(job, trainer, index, stays));
-                builder.reallocation(
+                builder.add_reallocation(
                     &job.calls[trainer].name,
                     &call.name,
                     together,

@@ -70,7 +70,7 @@ class _Translation:
         whole = executions[0].device_mesh
         self.builder = Builder(int(whole.n_nodes), int(whole.n_gpus_per_node), gpu_memory_bytes)
         for rpc in rpcs:
-            self.builder.call(rpc.name, _role(rpc), _kind(rpc))
+            self.builder.add_call(rpc.name, _role(rpc), _kind(rpc))
         # By their GPUs: the index of each mesh, and ReaLHF's object.
         self.meshes: dict[tuple[int, ...], tuple[int, Any]] = {}
         self.layouts: dict[str, list[_Degrees]] = defaultdict(list)
@@ -83,7 +83,7 @@ class _Translation:
             gpus = tuple(np.flatnonzero(execution.device_mesh.mapping).tolist())
             if gpus not in self.meshes:
                 self.meshes[gpus] = len(self.meshes), execution.device_mesh
-                self.builder.mesh(gpus)
+                self.builder.add_mesh(gpus)
             cost = int(execution.time_cost), int(execution.mem), int(execution.static_mem)
             candidate = execution.rpc.name, _degrees(execution), self.meshes[gpus][0]
             costs[candidate] = min(cost, costs.get(candidate, cost))
@@ -94,7 +94,7 @@ class _Translation:
         for (name, degrees, (time, memory, static)), meshes in meshes_of.items():
             self.layouts[name].append(degrees)
             dp, tp, pp = degrees
-            self.builder.layout(
+            self.builder.add_layout(
                 name,
                 dp=dp,
                 tp=tp,
@@ -129,7 +129,7 @@ class _Translation:
             }
             parents[own] |= updates & parents.keys()
         for (name, iteration), after in parents.items():
-            self.builder.instance(name, iteration, after=sorted(after))
+            self.builder.add_instance(name, iteration, after=sorted(after))
 
     def problem(self, cost_table: Mapping[str, int], model_sizes: Mapping[str, int]) -> Problem:
         missing = 0
@@ -145,7 +145,7 @@ class _Translation:
                         for a in self.layouts[source]
                     ]
                     missing += sum(row.count(None) for row in costs)
-                    self.builder.reallocation(
+                    self.builder.add_reallocation(
                         source, target, [[cost or 0 for cost in row] for row in costs]
                     )
         if missing:

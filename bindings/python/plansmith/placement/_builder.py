@@ -34,18 +34,18 @@ class Builder:
         call(function, self._handle, *arguments)
         return self
 
-    def iterations(self, count: int) -> "Builder":
+    def set_iterations(self, count: int) -> "Builder":
         """Set how many times the graph is unrolled; 1 by default."""
         return self._then(lib.plansmith_placement_builder_set_iterations, count)
 
-    def mesh(self, gpu_ids: Iterable[int]) -> "Builder":
+    def add_mesh(self, gpu_ids: Iterable[int]) -> "Builder":
         """Add a set of GPUs that calls may take. Meshes are numbered from 0 as they are added."""
         if isinstance(gpu_ids, range) and gpu_ids.step == 1:
             return self._then(lib.plansmith_placement_builder_add_mesh, gpu_ids.start, len(gpu_ids))
         ids = list(gpu_ids)
         return self._then(lib.plansmith_placement_builder_add_mesh_of, ids, len(ids))
 
-    def call(
+    def add_call(
         self, name: str, model: str, kind: Literal["generate", "inference", "train"]
     ) -> "Builder":
         """Add a call. Ties in the schedule go to the call that was added first."""
@@ -53,7 +53,7 @@ class Builder:
             raise Error(f"call {name!r}: the kind {kind!r} is none of {', '.join(_KINDS)}")
         return self._then(lib.plansmith_placement_builder_add_call, name, model, _KINDS.index(kind))
 
-    def layout(
+    def add_layout(
         self,
         call: str,
         *,
@@ -80,11 +80,11 @@ class Builder:
         )
         return self._then(lib.plansmith_placement_builder_add_layout, call, layout)
 
-    def edge(self, source: str, target: str, *, lag: int = 0) -> "Builder":
+    def add_edge(self, source: str, target: str, *, lag: int = 0) -> "Builder":
         """Make `target` wait for the `source` of `lag` iterations before."""
         return self._then(lib.plansmith_placement_builder_add_edge, source, target, lag)
 
-    def instance(
+    def add_instance(
         self, call: str, iteration: int, *, after: Sequence[tuple[str, int]] = ()
     ) -> "Builder":
         """Add a node of an explicit graph, which stands in place of iterations and edges."""
@@ -93,7 +93,7 @@ class Builder:
         function = lib.plansmith_placement_builder_add_instance
         return self._then(function, call, iteration, calls, iterations, len(after))
 
-    def reallocation(
+    def add_reallocation(
         self, source: str, target: str, time_us: Matrix, *, time_us_apart: Matrix | None = None
     ) -> "Builder":
         """Add a move of weights between a train call and another.

@@ -103,9 +103,9 @@ class Score:
         """What `plansmith place --score PLAN --json` prints."""
         return text(lib.plansmith_placement_score_to_json, self._handle)
 
-    def gantt_svg(self) -> str:
+    def to_svg(self) -> str:
         """A Gantt chart, GPUs against time."""
-        return text(lib.plansmith_placement_score_gantt_svg, self._handle)
+        return text(lib.plansmith_placement_score_to_svg, self._handle)
 
     def chrome_trace(self) -> str:
         """The timeline as Chrome trace JSON, which Perfetto opens."""
