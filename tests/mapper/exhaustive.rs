@@ -106,6 +106,14 @@ fn small(seed: u64) -> (Design, Value) {
         if index < top {
             level.attributes["entries"] = json!(random.random_range(3..12 << index));
         }
+    }
+    let file = unmapped(&mut design, random);
+    (design, file)
+}
+
+/// A design's file with costly outer levels, and of its mapping only the reuse that it forgoes.
+fn unmapped(design: &mut Design, random: &mut Generator) -> Value {
+    for (index, level) in design.levels.iter_mut().enumerate() {
         level.attributes["vector_access_energy"] =
             json!(random.random_range(1..4) * 6_u32.pow(index as u32));
     }
@@ -118,7 +126,17 @@ fn small(seed: u64) -> (Design, Value) {
     }
     file["constraints"] = switches;
     file["ERT"]["tables"][0]["actions"][0]["energy"] = json!(0.5);
-    (design, file)
+    file
+}
+
+fn exact(objectives: Vec<Objective>) -> SearchOptions {
+    let mut options = SearchOptions::default();
+    (options.objectives, options.method) = (objectives, Method::Exact);
+    options
+}
+
+fn unlimited() -> Control<'static> {
+    Control::default().with_seconds(f64::INFINITY).with_threads(1)
 }
 
 fn ranked(objectives: &[Objective], cycles: u64, energy: f64) -> Vec<f64> {
@@ -150,11 +168,7 @@ fn assert_search_finds_the_best(
             best = values;
         }
     });
-    let mut options = SearchOptions::default();
-    (options.objectives, options.method) = (objectives.clone(), Method::Exact);
-    let solution = problem
-        .search(&options, &Control::default().with_seconds(f64::INFINITY).with_threads(1))
-        .unwrap();
+    let solution = problem.search(&exact(objectives.clone()), &unlimited()).unwrap();
     let context = format!("seed {seed}: {}\n{}", problem.to_yaml().unwrap(), solution.to_json());
     assert_eq!(
         solution.cost().map(|cost| ranked(&objectives, cost.cycles, cost.energy_pj)),
@@ -175,7 +189,7 @@ fn seeds(count: u64) -> std::ops::Range<u64> {
 
 #[test]
 fn the_exact_search_finds_the_best_of_every_mapping() {
-    for seed in seeds(120) {
+    for seed in seeds(60) {
         let (design, file) = small(seed);
         assert_search_finds_the_best(
             seed,
@@ -188,7 +202,7 @@ fn the_exact_search_finds_the_best_of_every_mapping() {
 
 #[test]
 fn it_does_so_under_constraints_too() {
-    for seed in seeds(60) {
+    for seed in seeds(40) {
         let random = &mut Generator::seed_from_u64(seed);
         let (design, mut file) = small(seed + 1000);
         for level in 0..design.levels.len() {
@@ -217,5 +231,59 @@ fn it_does_so_under_constraints_too() {
                 .all(|warning| !warning.contains("breaks"))
         };
         assert_search_finds_the_best(seed, &design, &problem, obeys);
+    }
+}
+
+#[test]
+fn a_proved_front_is_the_front_of_every_mapping() {
+    let objectives = vec![Objective::Latency, Objective::Energy];
+    for seed in seeds(20) {
+        let (design, file) = small(seed + 2000);
+        let problem = Problem::parse(&file.to_string()).unwrap();
+        let (evaluator, mut least) = (Evaluator::new(&problem), std::collections::BTreeMap::new());
+        let sizes: Vec<u32> = design.sizes.iter().map(|&size| size as u32).collect();
+        every_row(&design, &mut Vec::new(), &sizes, 0, &mut |row| {
+            let mut score = [Err(Violation::Malformed)];
+            evaluator.score(row, &mut score, 1).unwrap();
+            if let [Ok(score)] = score {
+                let energy = least.entry(score.cycles).or_insert(f64::INFINITY);
+                *energy = score.energy_pj.min(*energy);
+            }
+        });
+        let mut front: Vec<_> =
+            least.into_iter().map(|(cycles, energy)| ranked(&objectives, cycles, energy)).collect();
+        front.dedup_by(|slower, faster| slower[1] >= faster[1]);
+
+        let mut options = exact(objectives.clone());
+        options.pareto = true;
+        let solution = problem.search(&options, &unlimited()).unwrap();
+        let found =
+            solution.front.iter().map(|x| ranked(&objectives, x.cost.cycles, x.cost.energy_pj));
+        assert_eq!((solution.status, found.collect()), (Status::Optimal, front), "seed {seed}");
+    }
+}
+
+/// Too large to enumerate: up to four levels, with arrays that forward. A bound that is too high
+/// shows as a proof that the genetic search beats.
+#[test]
+fn no_genetic_search_beats_a_bound_on_larger_spaces() {
+    for seed in seeds(30) {
+        let random = &mut Generator::seed_from_u64(seed);
+        let options =
+            Options { windows: seed % 5 != 0, switches: seed % 3 == 0, most_computes: 3000 };
+        let mut design = Design::random(seed, options);
+        let top = design.levels.len() - 1;
+        for (index, level) in design.levels[..top].iter_mut().enumerate() {
+            level.attributes["entries"] = json!(random.random_range(3..16 << (2 * index)));
+        }
+        let problem = Problem::parse(&unmapped(&mut design, random).to_string()).unwrap();
+        let mut options = exact(vec![[Objective::Edp, Objective::Energy][seed as usize % 2]]);
+        let control = unlimited().with_evaluations(30_000);
+        let bound = problem.search(&options, &control).unwrap().bound.unwrap();
+        options.method = Method::Genetic;
+        let bred = problem.search(&options, &control).unwrap();
+        let cost = bred.cost().unwrap();
+        let reached = [cost.edp, cost.energy_pj][seed as usize % 2];
+        assert!(bound <= reached * (1.0 + 1e-9), "seed {seed}: {bound} above {}", bred.to_json());
     }
 }

@@ -111,6 +111,7 @@ fn no_point_of_a_pareto_front_beats_another() {
     let solution = search(&problem, |options| {
         (options.pareto, options.objectives) = (true, vec![Objective::Latency, Objective::Area]);
     });
+    assert_eq!(solution.status, Status::Optimal);
     assert!(solution.front.len() > 5 && solution.to_svg().unwrap().contains("Pareto"));
     for pair in solution.front.windows(2) {
         assert!(pair[0].values[0] < pair[1].values[0] && pair[0].values[1] > pair[1].values[1]);

@@ -1,7 +1,7 @@
 //! Runs the islands and the walks in rounds. Streams meet only between rounds, so a search repeats
 //! exactly whatever the threads.
 
-use super::exact::{Tree, Walk};
+use super::exact::{Proof, Tree, Walk};
 use super::genetic::Island;
 use super::objective::{Candidate, Front, Objective, improves};
 use super::obstacle::Rejections;
@@ -11,12 +11,11 @@ use crate::Progress;
 use crate::watch::{Stop, Watch, generator};
 
 const ISLANDS: u64 = 8;
-const WALKS: usize = 16;
 /// The evaluations of one stream in a round, once the rounds have grown.
 const ISLAND_SHARE: u64 = 1500;
 const WALK_SHARE: u64 = 2000;
-/// The exact search first proves gaps that it can reach quickly, so that stopping early leaves one.
-const TOLERANCES: [f64; 7] = [0.6, 0.35, 0.15, 0.05, 0.019, 0.004, 0.0];
+/// The rounds that the islands get to settle ties, when the objectives say nothing of energy.
+const POLISHING_ROUNDS: u64 = 8;
 
 pub struct Plan<'a> {
     pub objectives: &'a [Objective],
@@ -66,59 +65,6 @@ impl Outcome {
     }
 }
 
-/// The walks, and the pass that they are on.
-struct Proof<'a> {
-    walks: Vec<Walk<'a>>,
-    tolerances: std::slice::Iter<'static, f64>,
-}
-
-impl Proof<'_> {
-    /// Updates the bound, starts the next pass if one has ended, and spreads the work.
-    fn advance(&mut self, outcome: &mut Outcome, objective: Objective) {
-        let Some(first) = self.walks.first() else { return };
-        let best = outcome.best.as_ref().map_or(f64::INFINITY, |best| objective.of(&best.figures));
-        let is_started = self.tolerances.len() < TOLERANCES.len();
-        let (was_exact, unseen) = (
-            first.tolerance == 0.0,
-            self.walks.iter().map(Walk::bound).fold(f64::INFINITY, f64::min),
-        );
-        if is_started {
-            outcome.bound = Some(unseen.max(outcome.bound.unwrap_or(0.0)).min(best));
-        }
-        if self.walks.iter().all(|walk| walk.backlog() == 0) {
-            outcome.is_proved = is_started && (unseen > best || unseen == f64::INFINITY);
-            if outcome.is_proved || (is_started && was_exact) {
-                return self
-                    .walks
-                    .iter()
-                    .for_each(|walk| outcome.rejections.merge(&walk.rejections));
-            }
-            let gap = outcome.bound.map_or(1.0, |bound| 1.0 - bound / best);
-            let tolerance =
-                self.tolerances.find(|&&tolerance| tolerance < gap * 0.8).copied().unwrap_or(0.0);
-            self.walks
-                .iter_mut()
-                .for_each(|walk| (walk.tolerance, walk.dropped) = (tolerance, f64::INFINITY));
-            self.walks[0].start_at_root();
-        }
-        while let Some(idle) = self.walks.iter().position(|walk| walk.backlog() == 0) {
-            let busiest = (0..WALKS)
-                .max_by_key(|&index| self.walks[index].backlog())
-                .filter(|&index| self.walks[index].backlog() > 1);
-            let Some(Ok([busy, idle])) =
-                busiest.map(|busiest| self.walks.get_disjoint_mut([busiest, idle]))
-            else {
-                break;
-            };
-            busy.share_with(idle);
-        }
-    }
-
-    fn is_running(&self) -> bool {
-        self.walks.iter().any(|walk| walk.backlog() > 0)
-    }
-}
-
 pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, watch: &Watch) -> Outcome {
     let objectives = plan.objectives;
     let (variation, tree) =
@@ -133,16 +79,15 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, watch: &Watch) -
         )
     };
     let mut islands: Vec<Island> = (0..ISLANDS * u64::from(plan.genetic)).map(island).collect();
-    let walks = tree.iter().flat_map(|tree| (0..WALKS).map(|_| Walk::new(tree))).collect();
-    let mut proof = Proof { walks, tolerances: TOLERANCES.iter() };
+    let mut proof = Proof::new(tree.as_ref(), objectives[0]);
     let mut outcome = Outcome { best: seed, ..Outcome::default() };
-    // A proof ends the search, unless the islands see mappings that it does not cover.
-    let outlasts_proof = plan.pareto || plan.imperfect;
+    let weighs_energy =
+        objectives.iter().any(|each| matches!(each, Objective::Edp | Objective::Energy));
     let mut last_gain = 0;
     for round in 0_u64.. {
         let is_proving = proof.is_running();
         let is_fruitful = round < 2 * last_gain + 8;
-        let active = if !is_proving || outlasts_proof {
+        let active = if !is_proving || plan.pareto || plan.imperfect {
             ISLANDS
         } else if is_fruitful {
             ISLANDS / 2
@@ -173,37 +118,40 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, watch: &Watch) -
         let so_far = outcome.progress(objectives[0]);
         watch.run(&mut streams, work, || so_far);
 
-        for island in &mut islands {
+        for island in &islands {
             last_gain = if outcome.consider(objectives, &island.best) { round } else { last_gain };
-            island
-                .front
-                .0
-                .iter()
-                .for_each(|point| outcome.front.offer(objectives, &point.row, point.figures));
+            outcome.front.merge(objectives, &island.front);
         }
-        proof.walks.iter().for_each(|walk| _ = outcome.consider(objectives, &walk.best));
+        for walk in &proof.walks {
+            outcome.consider(objectives, &walk.best);
+            if let Some(front) = &walk.front {
+                outcome.front.merge(objectives, front);
+                outcome.front.is_thinned |= front.is_thinned;
+            }
+        }
         if let Some(best) = outcome.best.as_ref().filter(|_| plan.pareto) {
             outcome.front.offer(objectives, &best.row, best.figures);
         }
-        islands.iter_mut().for_each(|island| {
-            (island.best, island.front) = (outcome.best.clone(), outcome.front.clone())
-        });
-        proof.walks.iter_mut().for_each(|walk| walk.best.clone_from(&outcome.best));
-        outcome.evaluations = islands
-            .iter()
-            .map(|island| island.evaluations)
-            .chain(proof.walks.iter().map(|walk| walk.evaluations))
-            .sum();
-        if is_proving || round == 0 {
-            proof.advance(&mut outcome, objectives[0]);
+        for island in &mut islands {
+            (island.best, island.front) = (outcome.best.clone(), outcome.front.clone());
         }
-        let has_ended =
-            (outcome.is_proved && !(outlasts_proof && outcome.best.is_some()) && !plan.imperfect)
-                || (islands.is_empty() && !proof.is_running());
+        for walk in &mut proof.walks {
+            walk.best.clone_from(&outcome.best);
+            walk.front.iter_mut().for_each(|front| front.clone_from(&outcome.front));
+        }
+        proof.advance(plan.pareto.then_some(&mut outcome.front));
+        (outcome.bound, outcome.is_proved) = (proof.bound, proof.is_complete);
+        outcome.evaluations =
+            proof.nodes() + islands.iter().map(|island| island.evaluations).sum::<u64>();
+
+        let has_ties = !weighs_energy && outcome.best.is_some() && round < POLISHING_ROUNDS;
+        let has_ended = (outcome.is_proved && !plan.imperfect && !has_ties)
+            || (islands.is_empty() && !proof.is_running());
         if has_ended || !watch.proceed(outcome.progress(objectives[0])) {
             break;
         }
     }
     islands.iter().for_each(|island| outcome.rejections.merge(&island.rejections));
+    proof.walks.iter().for_each(|walk| outcome.rejections.merge(&walk.rejections));
     outcome
 }

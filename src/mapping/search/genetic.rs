@@ -88,7 +88,7 @@ impl<'a> Island<'a> {
         }
         if self.random.random_ratio(1, 3) {
             self.population
-                .extend(self.front.0.choose(&mut self.random).or(self.best.as_ref()).cloned());
+                .extend(self.front.points.choose(&mut self.random).or(self.best.as_ref()).cloned());
         }
     }
 

@@ -44,7 +44,7 @@ pub struct SearchOptions {
     pub pareto: bool,
     /// Which searches run.
     pub method: Method,
-    /// Whether a spatial factor need not divide its dimension. No bound covers those mappings.
+    /// Whether factors may overshoot their dimension, to fill an array. No bound covers those mappings.
     pub imperfect: bool,
 }
 
@@ -64,7 +64,7 @@ pub struct FrontPoint {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Solution {
-    /// `Optimal` only if proved. With a Pareto front it speaks of the ranked best alone.
+    /// `Optimal` only if proved. With a Pareto front, that no point is missing or beaten.
     pub status: Status,
     /// The objectives, as ranked.
     pub objectives: Vec<Objective>,
@@ -145,20 +145,20 @@ impl Problem {
         let space = Space::new(self);
         let is_bounded = space.model.is_dense();
         ensure!(
-            options.method != Method::Exact || (is_bounded && !options.pareto && !imperfect),
-            "the exact search alone covers neither a Pareto front, imperfect factors nor a sparse design"
+            options.method != Method::Exact || (is_bounded && !imperfect),
+            "the exact search alone covers neither imperfect factors nor a sparse design"
         );
-        let obstacle = obstacle::find(self, &space);
+        let obstacle = obstacle::find(self, &space, imperfect);
+        let is_hopeless = obstacle.is_some();
         let plan = driver::Plan {
             objectives: &objectives,
             genetic: options.method != Method::Exact,
-            exact: options.method != Method::Genetic && is_bounded && obstacle.is_none(),
+            exact: options.method != Method::Genetic
+                && is_bounded
+                && (!imperfect || obstacle::find(self, &space, false).is_none()),
             pareto: options.pareto,
             imperfect,
         };
-        let is_hopeless = obstacle
-            .as_ref()
-            .is_some_and(|cause| !imperfect || cause.violation != super::Violation::Factors);
         let outcome = if is_hopeless {
             driver::Outcome::default()
         } else {
@@ -173,7 +173,7 @@ impl Problem {
         };
         let best = outcome.best.as_ref().map(finish).transpose()?;
         let mut front = Vec::new();
-        for candidate in &outcome.front.0 {
+        for candidate in &outcome.front.points {
             let (mapping, evaluation) = finish(candidate)?;
             let values =
                 objectives.iter().map(|each| each.shown(each.of(&candidate.figures))).collect();

@@ -123,35 +123,53 @@ pub fn improves(objectives: &[Objective], new: &Figures, old: Option<&Candidate>
 
 /// The mappings that no other beats on every objective.
 #[derive(Clone, Debug, Default)]
-pub struct Front(pub Vec<Candidate>);
+pub struct Front {
+    /// In ranked order.
+    pub points: Vec<Candidate>,
+    /// Whether a point that belongs on it was dropped for lack of room.
+    pub is_thinned: bool,
+}
+
+fn covers(objectives: &[Objective], a: &Figures, b: &Figures) -> bool {
+    objectives.iter().all(|each| each.of(a) <= each.of(b) * (1.0 + TIE))
+}
 
 impl Front {
     const MOST_POINTS: usize = 256;
 
+    /// Whether some point is at least as good in every objective.
+    pub fn covers(&self, objectives: &[Objective], figures: &Figures) -> bool {
+        self.points.iter().any(|known| covers(objectives, &known.figures, figures))
+    }
+
+    pub fn merge(&mut self, objectives: &[Objective], other: &Self) {
+        other.points.iter().for_each(|point| self.offer(objectives, &point.row, point.figures));
+    }
+
     pub fn offer(&mut self, objectives: &[Objective], row: &[u32], figures: Figures) {
-        let covers = |a: &Figures, b: &Figures| {
-            objectives.iter().all(|each| each.of(a) <= each.of(b) * (1.0 + TIE))
-        };
-        if self.0.iter().any(|known| covers(&known.figures, &figures)) {
+        if self.covers(objectives, &figures) {
             return;
         }
-        self.0.retain(|known| !covers(&figures, &known.figures));
-        let at =
-            self.0.partition_point(|known| compare(objectives, &known.figures, &figures).is_lt());
-        self.0.insert(at, Candidate { row: row.to_vec(), figures });
-        if self.0.len() > Self::MOST_POINTS {
+        self.points.retain(|known| !covers(objectives, &figures, &known.figures));
+        let at = self
+            .points
+            .partition_point(|known| compare(objectives, &known.figures, &figures).is_lt());
+        self.points.insert(at, Candidate { row: row.to_vec(), figures });
+        if self.points.len() > Self::MOST_POINTS {
+            self.is_thinned = true;
             let spread = |at: &usize| {
                 objectives
                     .iter()
                     .map(|each| {
-                        (each.of(&self.0[at - 1].figures) / each.of(&self.0[at + 1].figures))
-                            .ln()
-                            .abs()
+                        (each.of(&self.points[at - 1].figures)
+                            / each.of(&self.points[at + 1].figures))
+                        .ln()
+                        .abs()
                     })
                     .sum::<f64>()
             };
-            let crowded = (1..self.0.len() - 1).min_by(|a, b| spread(a).total_cmp(&spread(b)));
-            self.0.remove(crowded.unwrap_or(1));
+            let crowded = (1..self.points.len() - 1).min_by(|a, b| spread(a).total_cmp(&spread(b)));
+            self.points.remove(crowded.unwrap_or(1));
         }
     }
 }

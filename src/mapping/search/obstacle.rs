@@ -48,8 +48,8 @@ fn invalid(
     Invalid { violation, level: level.map(str::to_owned), needed, available, message }
 }
 
-/// A cause that rules out every mapping with perfect factors, if one is plain without a search.
-pub fn find(problem: &Problem, space: &Space) -> Option<Invalid> {
+/// A cause that rules out every mapping, if one is plain without a search.
+pub fn find(problem: &Problem, space: &Space, imperfect: bool) -> Option<Invalid> {
     let (workload, model) = (&problem.workload, &space.model);
     let name = |level: usize| problem.architecture.levels[level].name.as_str();
     let spelt = |level: usize, kind: Kind, dimension: usize| {
@@ -89,15 +89,27 @@ pub fn find(problem: &Problem, space: &Space) -> Option<Invalid> {
     }
     let mut smallest = vec![POINT; space.layout.levels];
     for dimension in dimensions {
-        let products = products(space, dimension);
-        if products[0].is_empty() {
+        let size = workload.sizes[dimension];
+        let bounds =
+            space.slots().map(|(level, kind)| space.rules.loops(level, kind).bounds[dimension]);
+        let least_products: Vec<u64> = if imperfect {
+            let grow = |product: &mut u64, (least, _): (u64, u64)| {
+                *product = product.saturating_mul(least).min(size);
+                Some(*product)
+            };
+            bounds.clone().scan(1, grow).collect()
+        } else {
+            products(space, dimension).iter().flat_map(BTreeSet::first).copied().collect()
+        };
+        if least_products.is_empty()
+            || bounds.map(|(_, most)| most).fold(1, u64::saturating_mul) < size
+        {
             let rule = |(level, kind): (usize, Kind)| {
                 spelt(level, kind, dimension)
                     .into_iter()
                     .map(move |rule| format!("{rule} ({} at {})", kind.name(), name(level)))
             };
-            let (rules, size): (Vec<String>, _) =
-                (space.slots().flat_map(rule).collect(), workload.sizes[dimension]);
+            let rules: Vec<String> = space.slots().flat_map(rule).collect();
             let message = format!(
                 "no factors of {} multiply to {size} under the constraints {}",
                 workload.dimensions[dimension],
@@ -105,8 +117,8 @@ pub fn find(problem: &Problem, space: &Space) -> Option<Invalid> {
             );
             return Some(invalid(Violation::Factors, None, 0, size, message));
         }
-        for (extents, pair) in smallest.iter_mut().zip(products.chunks(2)) {
-            extents[dimension] = pair[1].first().copied().unwrap_or(1);
+        for (extents, pair) in smallest.iter_mut().zip(least_products.chunks(2)) {
+            extents[dimension] = pair[1];
         }
     }
     smallest.iter().enumerate().filter(|_| model.is_dense()).find_map(|(level, extents)| {

@@ -6,13 +6,14 @@ mod sweep;
 pub use survey::{DesignResult, LayerResult, Survey, Totals};
 pub use sweep::Sweep;
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use super::{Inputs, Problem, SearchOptions};
 use crate::error::{check_limit, ensure};
-use crate::watch::Watch;
+use crate::watch::{Stop, Watch};
 use crate::{Control, Progress, Result, files};
 
 const MAX_SEARCHES: usize = 100_000;
@@ -130,27 +131,31 @@ impl Study {
     /// Searches every problem. They share the time limit; the evaluation limit is for each.
     pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Survey> {
         let watch = Watch::start(control)?;
-        let (mut solutions, spent) = (Vec::new(), Cell::new(0));
-        // Only a cancel ends the study: the limits are applied to each search.
-        let relay = |progress: &Progress| {
-            watch
-                .proceed(Progress { evaluations: spent.get() + progress.evaluations, ..*progress });
-            !watch.is_cancelled()
-        };
-        for (done, problem) in self.problems.iter().enumerate() {
-            let left = if watch.is_cancelled() {
-                0.0
-            } else {
-                (control.seconds - watch.seconds()).max(0.0)
+        let (started, spent, count) = (Instant::now(), AtomicU64::new(0), self.problems.len());
+        let Control { seconds, evaluations, seed, .. } = *control;
+        let (workers, may_cancel) = (watch.threads.min(count), control.progress.is_some());
+        let threads = watch.threads / workers;
+        let search = |(index, result): &mut (usize, Result<String>), stop: &Stop| {
+            let left = (seconds - started.elapsed().as_secs_f64()).max(0.0);
+            let turns = (count - *index).div_ceil(workers);
+            let relay = |_: &Progress| !stop.is_due();
+            let share = Control {
+                seconds: if stop.is_due() { 0.0 } else { left / turns as f64 },
+                evaluations,
+                seed,
+                threads,
+                progress: may_cancel.then_some(&relay),
             };
-            let seconds = left / (self.problems.len() - done) as f64;
-            let solution = problem.search(
-                options,
-                &Control { seconds, progress: control.progress.and(Some(&relay)), ..*control },
-            )?;
-            spent.set(spent.get() + solution.evaluations);
-            solutions.push(solution.to_json());
-        }
-        self.survey(&solutions)
+            *result = self.problems[*index].search(options, &share).map(|solution| {
+                spent.fetch_add(solution.evaluations, Relaxed);
+                solution.to_json()
+            });
+        };
+        let mut results: Vec<_> = (0..count).map(|index| (index, Ok(String::new()))).collect();
+        watch.run(&mut results, search, || Progress {
+            evaluations: spent.load(Relaxed),
+            ..Progress::default()
+        });
+        self.survey(&results.into_iter().map(|(_, result)| result).collect::<Result<Vec<_>>>()?)
     }
 }

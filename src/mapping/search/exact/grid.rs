@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
+
 use crate::mapping::model::array::{Array, Grid, Served};
 use crate::mapping::model::footprint::{Extents, Shift};
 use crate::mapping::model::nest::Loop;
@@ -14,7 +16,11 @@ use crate::mapping::search::space::Space;
 
 /// More spatial loops than this at one level have too many orders to list.
 pub const MOST_LOOPS: u32 = 7;
-const MOST_REMEMBERED: usize = 1 << 13;
+/// About how many bytes of outcomes one walk remembers.
+const MOST_REMEMBERED: usize = 3 << 20;
+
+/// Dimensions from the innermost loop outwards, in the first few places.
+type Order = [u8; MOST_LOOPS as usize];
 
 /// The spatial factors of one level, and the orders of them that are still possible.
 #[derive(Debug)]
@@ -26,7 +32,7 @@ pub struct Unrolling {
     /// The dimensions with a factor above 1.
     pub used: u32,
     pub children: u64,
-    orders: OnceLock<Vec<Vec<usize>>>,
+    orders: OnceLock<Vec<Order>>,
     /// Whether some orders have been ruled out.
     is_narrowed: bool,
 }
@@ -56,7 +62,7 @@ impl Unrolling {
         &self,
         order: impl Iterator<Item = usize>,
         extents: &Extents,
-    ) -> smallvec::SmallVec<[Loop; 8]> {
+    ) -> SmallVec<[Loop; 8]> {
         order
             .map(|dimension| Loop {
                 dimension,
@@ -66,24 +72,31 @@ impl Unrolling {
             .collect()
     }
 
-    fn orders(&self, space: &Space) -> &[Vec<usize>] {
+    fn dimensions<'o>(&self, order: &'o Order) -> impl Iterator<Item = usize> + use<'o> {
+        order[..self.used.count_ones() as usize].iter().map(|&dimension| dimension.into())
+    }
+
+    fn orders(&self, space: &Space) -> &[Order] {
         self.orders.get_or_init(|| {
             let rules = space.rules.loops(self.level, Kind::Spatial);
-            let mut orders = vec![Vec::new()];
-            for _ in members(self.used) {
-                let extend = |order: &Vec<usize>| {
-                    let rest = members(self.used).filter(|dimension| !order.contains(dimension));
-                    let first = rest.clone().map(|dimension| rules.rank(dimension)).min();
-                    rest.filter(|&dimension| Some(rules.rank(dimension)) == first)
-                        .map(|dimension| [&order[..], &[dimension]].concat())
-                        .collect::<Vec<_>>()
+            let mut orders = vec![(Order::default(), self.used)];
+            for position in 0..self.used.count_ones() as usize {
+                let extend = |(order, rest): (Order, u32)| {
+                    let first = members(rest).map(|dimension| rules.rank(dimension)).min();
+                    let next = members(rest).filter(move |&each| Some(rules.rank(each)) == first);
+                    next.map(move |dimension| {
+                        let mut order = order;
+                        order[position] = dimension as u8;
+                        (order, rest & !(1 << dimension))
+                    })
                 };
-                orders = orders.iter().flat_map(extend).collect();
+                orders = orders.into_iter().flat_map(extend).collect();
             }
-            orders.retain(|order| {
-                space.split(self.level, |dimension| self.factors[dimension], order).is_some()
-            });
-            orders
+            let fits = |order: &Order| {
+                let order: SmallVec<[usize; 8]> = self.dimensions(order).collect();
+                space.split(self.level, |dimension| self.factors[dimension], &order).is_some()
+            };
+            orders.into_iter().map(|(order, _)| order).filter(fits).collect()
         })
     }
 
@@ -93,7 +106,8 @@ impl Unrolling {
         let order = self
             .orders
             .get()
-            .and_then(|orders| orders.first().cloned())
+            .and_then(|orders| orders.first())
+            .map(|order| self.dimensions(order).collect())
             .filter(|_| self.is_narrowed)
             .unwrap_or_else(|| {
                 let along_x = space.axes(self.level, factor, self.used).unwrap_or(self.used);
@@ -115,13 +129,14 @@ impl Unrolling {
 }
 
 /// An unrolling's id, a tensor, its move, and the strides of the spatial loops that can overlap.
-type Step = (u64, usize, Shift, smallvec::SmallVec<[u64; 4]>);
+type Step = (u64, usize, Shift, SmallVec<[u64; 4]>);
 
 /// Works out, and remembers, how each order forwards a step.
 #[derive(Default)]
 pub struct Forwarding {
     pub grid: Grid,
     known: HashMap<Step, Outcomes>,
+    bytes: usize,
 }
 
 impl Forwarding {
@@ -142,13 +157,14 @@ impl Forwarding {
                 & (footprint.sliding | u32::from(!footprint.is_simple).wrapping_neg()),
         )
         .map(|dimension| extents[dimension]);
-        if self.known.len() > MOST_REMEMBERED {
+        if self.bytes > MOST_REMEMBERED {
+            self.bytes = 0;
             self.known.clear();
         }
         let work_out = || {
-            let mut classes: Vec<(Served, Vec<Vec<usize>>)> = Vec::new();
+            let mut classes: Vec<(Served, Vec<Order>)> = Vec::new();
             for order in unrolling.orders(space) {
-                let loops = unrolling.loops(order.iter().copied(), extents);
+                let loops = unrolling.loops(unrolling.dimensions(order), extents);
                 let multicasts = !has(model.reuse[level].no_multicast, tensor);
                 let mut array = Array::new(
                     footprint,
@@ -160,10 +176,13 @@ impl Forwarding {
                 let all = array.all();
                 let served = array.after_forwarding(&shift, all).unwrap_or(all);
                 match classes.iter_mut().find(|class| class.0 == served) {
-                    Some(class) => class.1.push(order.clone()),
-                    None => classes.push((served, vec![order.clone()])),
+                    Some(class) => class.1.push(*order),
+                    None => classes.push((served, vec![*order])),
                 }
             }
+            self.bytes += size_of::<Step>()
+                + classes.len() * size_of::<Unrolling>()
+                + size_of_val(unrolling.orders(space));
             let narrowed = |orders: Vec<_>| Unrolling {
                 orders: orders.into(),
                 is_narrowed: true,

@@ -8,9 +8,11 @@ mod flow;
 mod grid;
 mod outer;
 mod partial;
+mod proof;
 mod setting;
 mod walk;
 
+pub use proof::Proof;
 pub use walk::Walk;
 
 use std::sync::atomic::AtomicU64;

@@ -233,8 +233,8 @@ impl Partial {
                 flow.links
             };
             let filled = if may_forward { route.children / route.all_children } else { 1.0 };
-            let served =
-                |sent: f64| if ratio.fract() == 0.0 { sent * ratio } else { sent * ratio - 0.5 };
+            let is_whole_ratio = ratio == ratio as i64 as f64;
+            let served = |sent: f64| if is_whole_ratio { sent * ratio } else { sent * ratio - 0.5 };
             let fills = |needed: f64| if filled == 1.0 { needed } else { needed * filled - 1.0 };
             let price = |words: super::flow::Words| {
                 fills(words.needed) * route.fill_price + served(words.sent) * route.serve_price

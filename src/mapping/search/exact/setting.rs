@@ -50,12 +50,19 @@ pub struct Setting {
     pub area: f64,
 }
 
-/// A lower bound on the different words of one instance, under spatial loops that split each
-/// dimension into `parts`.
-fn distinct_words(tensor: &Footprint, sizes: &Extents, parts: &Extents) -> f64 {
-    let extents: Extents = std::array::from_fn(|dimension| sizes[dimension] / parts[dimension]);
-    if members(tensor.sliding).all(|dimension| parts[dimension] == 1) {
-        return tensor.distinct_words(&extents) as f64;
+/// The work of one instance.
+#[derive(Clone, Copy)]
+struct Share {
+    extents: Extents,
+    /// The dimensions that spatial loops divide among the instances.
+    divided: u32,
+    instances: u64,
+}
+
+/// A lower bound on the different words of one instance.
+fn distinct_words(tensor: &Footprint, Share { extents, divided, .. }: &Share) -> f64 {
+    if tensor.sliding != 0 && tensor.sliding & divided == 0 {
+        return tensor.distinct_words(extents) as f64;
     }
     // The instance's indices may not be contiguous, but sums of sets of `a` and `b` numbers take `a + b − 1` values.
     let width = |terms: &Vec<(usize, u64)>| {
@@ -76,18 +83,20 @@ impl Setting {
     /// Only the tensors in `decided` have their place in `keep`; the others cost what they must.
     pub fn new(space: &Space, unrollings: &[Arc<Unrolling>], keep: &[u32], decided: u32) -> Self {
         let (model, levels) = (&space.model, space.layout.levels);
-        // The spatial factors above each level, and last above the compute units.
-        let mut parts = vec![[1; 16]; levels + 1];
-        for level in (0..levels).rev() {
-            parts[level] = std::array::from_fn(|dimension| {
-                parts[level + 1][dimension] * unrollings[level].factors[dimension]
-            });
+        // First the share of a compute unit, then that of an instance of each level.
+        let mut shares = vec![Share { extents: model.sizes, divided: 0, instances: 1 }; levels + 1];
+        for (level, unrolling) in unrollings.iter().enumerate().rev() {
+            let mut share = shares[level + 1];
+            members(unrolling.used)
+                .for_each(|dimension| share.extents[dimension] /= unrolling.factors[dimension]);
+            share.divided |= unrolling.used;
+            share.instances *= unrolling.children;
+            shares[level] = share;
         }
-        let above = |level: usize| &parts[level + 1];
-        let instances: Vec<u64> = parts.iter().map(|parts| parts.iter().product()).collect();
+        let above = |level: usize| &shares[level + 1];
         let price = |level: usize| {
             let hardware = &model.levels[level];
-            let memories = instances[level + 1].min(hardware.clusters) as f64;
+            let memories = above(level).instances.min(hardware.clusters) as f64;
             (
                 hardware.access_energy.map(|energy| energy / hardware.block_size as f64 * memories),
                 hardware.address_energy * memories,
@@ -95,21 +104,24 @@ impl Setting {
         };
         let leak = |(level, hardware): (usize, &crate::mapping::model::LevelModel)| {
             let (switch, sharing) = hardware.power_gate.unwrap_or((level, 1.0));
-            hardware.leak_energy * sharing * instances[switch + 1] as f64
+            hardware.leak_energy * sharing * above(switch).instances as f64
         };
         let mut setting = Self {
             unrollings: unrollings.to_vec(),
             keep: keep.to_vec(),
-            routes: Vec::new(),
-            temporal: std::array::from_fn(|dimension| model.sizes[dimension] / parts[0][dimension]),
-            compute_cycles: (model.computes / instances[0]) as f64,
+            routes: Vec::with_capacity(levels * decided.count_ones() as usize),
+            temporal: shares[0].extents,
+            compute_cycles: (model.computes / shares[0].instances) as f64,
             base_energy: model.computes as f64 * model.compute_energy
                 + space.least_energy(!decided),
             base_demands: vec![[0.0; 2]; levels],
             leak_rate: model.levels.iter().enumerate().map(leak).sum(),
             area: space.area(
-                instances[1..].iter().copied().zip(keep.iter().map(|keep| keep & decided)),
-                instances[0],
+                shares[1..]
+                    .iter()
+                    .map(|share| share.instances)
+                    .zip(keep.iter().map(|keep| keep & decided)),
+                shares[0].instances,
             ),
         };
         for tensor in members(decided) {
@@ -151,13 +163,13 @@ impl Setting {
                         && !has(model.reuse[level].no_forwarding, tensor),
                     lone_tiles: lone_tiles as f64,
                     least_ratio: least_ratio as f64,
-                    child_words: distinct_words(footprint, &model.sizes, &parts[level]),
-                    level_words: distinct_words(footprint, &model.sizes, above(level)),
+                    child_words: distinct_words(footprint, &shares[level]),
+                    level_words: distinct_words(footprint, above(level)),
                     fill_price: fill + child_address,
                     give_price: give,
                     serve_price: read + address + if footprint.is_output { update } else { 0.0 },
                     children: unrolling.children as f64,
-                    all_children: instances[level] as f64,
+                    all_children: shares[level].instances as f64,
                 });
             }
             for level in (0..=home).filter(|&level| {
@@ -169,7 +181,7 @@ impl Setting {
                     && footprint.windows.is_empty()
                     && footprint.lone_ranks.iter().all(|rank| rank.1 == 1);
                 let fresh = if is_solid {
-                    distinct_words(footprint, &model.sizes, above(level))
+                    distinct_words(footprint, above(level))
                 } else {
                     footprint.words(&model.sizes) as f64
                 };

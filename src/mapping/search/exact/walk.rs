@@ -11,7 +11,7 @@ use crate::mapping::model::nest::POINT;
 use crate::mapping::model::{Fault, Scratch};
 use crate::mapping::names::{has, members};
 use crate::mapping::row::Kind;
-use crate::mapping::search::objective::{Candidate, Figures, compare, improves};
+use crate::mapping::search::objective::{Candidate, Figures, Front, compare, improves};
 use crate::mapping::search::obstacle::Rejections;
 use crate::watch::Stop;
 
@@ -41,6 +41,8 @@ pub struct Walk<'a> {
     /// The least bound of the nodes that were dropped and might have beaten the best.
     pub dropped: f64,
     pub best: Option<Candidate>,
+    /// With a front, a node is kept unless some point of it covers the node's bound.
+    pub front: Option<Front>,
     pub rejections: Rejections,
     pub evaluations: u64,
     forwarding: Forwarding,
@@ -60,6 +62,7 @@ impl<'a> Walk<'a> {
             tolerance: 0.0,
             dropped: f64::INFINITY,
             best: None,
+            front: None,
             rejections: Rejections::default(),
             evaluations: 0,
             forwarding: Forwarding::default(),
@@ -129,6 +132,9 @@ impl<'a> Walk<'a> {
         let objectives = self.tree.objectives;
         if bound.energy == f64::INFINITY {
             return false;
+        }
+        if let Some(front) = &self.front {
+            return !front.covers(objectives, bound);
         }
         let Some(best) = &self.best else { return true };
         if compare(objectives, bound, &best.figures).is_ge() {
@@ -339,10 +345,13 @@ impl<'a> Walk<'a> {
     fn finish(&mut self, partial: &Partial) {
         partial.write(self.tree, &mut self.row);
         match self.tree.space.evaluate(&self.row, &mut self.scratch) {
-            Ok(figures) if improves(self.tree.objectives, &figures, self.best.as_ref()) => {
-                self.best = Some(Candidate { row: self.row.clone(), figures })
+            Ok(figures) => {
+                let objectives = self.tree.objectives;
+                if improves(objectives, &figures, self.best.as_ref()) {
+                    self.best = Some(Candidate { row: self.row.clone(), figures });
+                }
+                self.front.iter_mut().for_each(|front| front.offer(objectives, &self.row, figures));
             }
-            Ok(_) => {}
             Err(fault) => self.rejections.add(1, fault),
         }
     }
