@@ -1,6 +1,6 @@
 //! The tuner on measured tables, by the method of the reference results, and its speed.
 //!
-//!     cargo bench --bench tuning -- [--seeds N] [--trees]
+//!     cargo bench --bench tuning -- [--trees]
 //!
 //! The peers' trial counts are the recorded ones; they do not depend on the machine.
 
@@ -9,6 +9,7 @@ mod common;
 #[path = "../../tests/tuning/tables.rs"]
 mod tables;
 
+use std::ops::Range;
 use std::time::Instant;
 
 use plansmith::tuning::{Options, Space, Strategy, Tuner};
@@ -18,14 +19,14 @@ fn verdict(met: bool) -> &'static str {
     if met { "met" } else { "MISSED" }
 }
 
-fn trials(seeds: u64, strategy: Strategy) {
+fn trials(seeds: Range<u64>, strategy: Strategy) {
     let Some((tables, peers)) = tables::load() else { return };
     println!(
-        "{strategy:?}, {seeds} seeds: median trials to 5% and 1%, beside DeepSpeed's and TPE's"
+        "{strategy:?}, seeds {seeds:?}: median trials to 5% and 1%, beside DeepSpeed's and TPE's"
     );
     let mut means = [1.0; 2];
     for table in &tables {
-        let ours = table.median_trials(seeds, strategy);
+        let ours = table.median_trials(seeds.clone(), strategy);
         let of = |peer: &str| {
             ["5", "1"]
                 .map(|x| &peers["tables"][&table.name][peer][format!("median_trials_to_{x}pct")])
@@ -60,7 +61,7 @@ fn listed(keys: u32) -> String {
 /// The seconds to read the space, and the median seconds of an `ask`, with a fifth of trials failed.
 fn speed(keys: u32, results: usize) -> (f64, f64) {
     let (text, started) = (listed(keys), Instant::now());
-    let space = Space::from_json(&text).unwrap();
+    let space = Space::parse(&text).unwrap();
     let reading = started.elapsed().as_secs_f64();
     let mut tuner = Tuner::new(&space, &Options::default()).unwrap();
     for index in (0..results).map(|trial| trial * 7919 % space.count()) {
@@ -78,8 +79,6 @@ fn speed(keys: u32, results: usize) -> (f64, f64) {
 }
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().collect();
-    let position = |flag| arguments.iter().position(|word| word == flag);
     let ask = speed(4, 100).1 * 1e3;
     println!("ask, 100 results of 10,000: {ask:.1} ms (target 20 ms: {})", verdict(ask < 20.0));
     let (reading, ask) = speed(6, 1000);
@@ -92,6 +91,9 @@ fn main() {
         let peak = line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0 / 1e6;
         println!("peak of the process: {peak:.0} MB (target 1000 MB: {})", verdict(peak < 1000.0));
     }
-    let seeds = position("--seeds").map_or(40, |at| arguments[at + 1].parse().unwrap());
-    trials(seeds, position("--trees").map_or(Strategy::Gaussian, |_| Strategy::Trees));
+    let trees = std::env::args().any(|word| word == "--trees");
+    // The second range played no part in choosing the defaults.
+    for seeds in [0..40, 70_000..70_200] {
+        trials(seeds, if trees { Strategy::Trees } else { Strategy::Gaussian });
+    }
 }

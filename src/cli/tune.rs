@@ -57,8 +57,11 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FILE")]
     prior: Option<PathBuf>,
     /// For the journal, the trials' files, best.json and convergence.svg [default: ./SPACE.tuning]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, short, value_name = "FOLDER")]
     output: Option<PathBuf>,
+    /// Write the convergence plot here instead
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
     /// The program that measures one configuration, and its arguments
     #[arg(last = true, required = true)]
     command: Vec<String>,
@@ -110,13 +113,14 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     }
     run_trials(&command, &mut tuner, seconds)?;
 
+    let plot = &arguments.plot.clone().unwrap_or_else(|| folder.join("convergence.svg"));
     if let Some(best) = tuner.best() {
         files::write(&folder.join("best.json"), format!("{:#}\n", space.value(best.index)))?;
-        files::write(&folder.join("convergence.svg"), tuner.to_svg())?;
+        files::write(plot, tuner.to_svg())?;
     } else if output.json {
-        output::note("warning", describe(&tuner, folder));
+        output::note("warning", describe(&tuner, folder, plot));
     }
-    output.print(|| tuner.to_json(), || describe(&tuner, folder))?;
+    output.print(|| tuner.to_json(), || describe(&tuner, folder, plot))?;
     Ok(tuner.best().is_some())
 }
 
@@ -125,6 +129,11 @@ fn run_trials(command: &Command, tuner: &mut Tuner, seconds: f64) -> Result<()> 
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [consts::SIGINT, consts::SIGTERM] {
         let _ = flag::register(signal, interrupted.clone());
+    }
+    // Not under nohup, which leaves no terminal and asks that this signal be ignored.
+    #[cfg(unix)]
+    if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+        let _ = flag::register(consts::SIGHUP, interrupted.clone());
     }
     let (started, most, mut shown) = (Instant::now(), tuner.most_trials(), tuner.trials().len());
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed:>3} {msg}");
@@ -156,7 +165,7 @@ fn figure(value: f64) -> String {
     format!("{value:.5e}").parse().unwrap_or(value).to_string()
 }
 
-fn describe(tuner: &Tuner, folder: &Path) -> String {
+fn describe(tuner: &Tuner, folder: &Path, plot: &Path) -> String {
     let (tried, count, folder) = (tuner.trials().len(), tuner.space().count(), folder.display());
     let cause = |(cause, count): &(&str, usize)| format!("  {count} x {}\n", printable(cause));
     let causes: String = tuner.failures().iter().take(LISTED_CAUSES).map(cause).collect();
@@ -176,7 +185,8 @@ fn describe(tuner: &Tuner, folder: &Path) -> String {
     if ranked.len() < tried {
         report += &format!("\n\n{} failed:\n{}", tried - ranked.len(), causes.trim_end());
     }
-    report + &format!("\n\nbest.json, convergence.svg and the journal are in {folder}")
+    report
+        + &format!("\n\nbest.json and the journal are in {folder}; the plot is {}", plot.display())
 }
 
 /// The best trials, with the parameters in which the trials differ.

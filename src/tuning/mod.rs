@@ -3,7 +3,7 @@
 //! ```
 //! use plansmith::tuning::{Goal, Options, Space, Tuner};
 //!
-//! let space = Space::from_json(r#"{"batch": [1, 2, 4, 8], "fused": [false, true]}"#)?;
+//! let space = Space::parse(r#"{"batch": [1, 2, 4, 8], "fused": [false, true]}"#)?;
 //! let mut tuner = Tuner::new(&space, &Options::default().with_goal(Goal::Max))?;
 //! while let Some(index) = tuner.ask() {
 //!     let config: serde_json::Value = serde_json::from_str(&space.config(index)?).unwrap();

@@ -1,4 +1,4 @@
-//! A trial's process, which never outlives its owner, and neither do its children.
+//! A trial's process, which is ended with its children when it is dropped.
 
 use std::io;
 use std::process::{Child, Command, ExitStatus};

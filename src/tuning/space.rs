@@ -31,7 +31,7 @@ enum Source {
 impl Space {
     /// Reads a JSON list of objects, or one object in which each list stands for its choices, as in
     /// DeepSpeed's tuning spaces. The last list varies fastest.
-    pub fn from_json(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let is_list = text.trim_start_matches('\u{feff}').trim_start().starts_with('[');
         let contents = if is_list { list(json::parse(text)?) } else { product(text) }?;
         Ok(Self(Arc::new(contents)))
@@ -39,7 +39,7 @@ impl Space {
 
     /// Reads a space's file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        files::load(path.as_ref(), Self::from_json)
+        files::load(path.as_ref(), Self::parse)
     }
 
     /// How many configurations there are; at least 1.

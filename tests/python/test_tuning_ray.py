@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from plansmith import tuning
+from plansmith import Control, Error, mapping, tuning
 
 
 @pytest.fixture(scope="module")
@@ -61,3 +61,37 @@ def test_it_maps_and_cancels_as_an_executor(executor_class):
     with executor_class() as executor:
         assert list(executor.map(pow, [2, 3], [5, 2])) == [32, 9]
         assert executor.submit(time.sleep, 600).cancel()
+
+
+@pytest.mark.parametrize("max_retries", [0, 3])
+def test_the_mapper_gives_the_same_answers_though_a_worker_is_killed(
+    executor_class, max_retries, root, tmp_path
+):
+    def after_one_death(marker, task):
+        if not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return task()
+
+    class Mortal(executor_class):
+        """The worker of its second task dies once."""
+
+        count = 0
+
+        def submit(self, task):
+            self.count += 1
+            if self.count == 2:
+                return super().submit(after_one_death, tmp_path / str(id(self)), task)
+            return super().submit(task)
+
+    design = [root / "examples/mapping" / name for name in ("accelerator.yaml", "tables.yaml")]
+    network = {"layers": root / "examples/mapper/layers", "control": Control(evaluations=2000)}
+    designs = network | {"sizes": {"Global": [1024, 8192]}}
+    first, second = Mortal(max_retries=max_retries), Mortal(max_retries=max_retries)
+    on_ray = mapping.search_network(*design, **network, executor=first)
+    assert on_ray.report == mapping.search_network(*design, **network).report
+    on_ray = mapping.sweep(*design, **designs, executor=second)
+    assert on_ray.report == mapping.sweep(*design, **designs).report
+    assert len(list(tmp_path.iterdir())) == 2
+    with pytest.raises(Error, match="speed"):
+        mapping.search_network(*design, **network, objective="speed", executor=first)

@@ -22,7 +22,7 @@ proptest! {
         strategy in 0..4usize, minimise: bool, batch in 1..5usize, distinct in 1..30usize,
     ) {
         let configs: Vec<_> = (0..values.len()).map(|i| format!("{{\"a\": {}}}", i % distinct)).collect();
-        let space = Space::from_json(&format!("[{}]", configs.join(","))).unwrap();
+        let space = Space::parse(&format!("[{}]", configs.join(","))).unwrap();
         let goal = if minimise { Goal::Min } else { Goal::Max };
         let options = Options::default().with_goal(goal).with_strategy(STRATEGIES[strategy]);
         let (mut tuner, mut asked) = (Tuner::new(&space, &options).unwrap(), Vec::new());
@@ -83,7 +83,7 @@ fn a_space_too_large_to_score_whole_is_still_climbed() {
     let axis: Vec<_> = (0..10).collect();
     let space = serde_json::json!({"e": axis, "f": axis, "a": axis, "c": axis, "d": axis});
     let mut tuner =
-        Tuner::new(&Space::from_json(&space.to_string()).unwrap(), &Options::default()).unwrap();
+        Tuner::new(&Space::parse(&space.to_string()).unwrap(), &Options::default()).unwrap();
     let measure = |index: usize| hill(index % 1000).map(|value| value + (index / 1000) as f64);
     for index in (0..300).map(|trial| trial * 7919 % 100_000) {
         tuner.tell(index, measure(index)).unwrap();
@@ -122,7 +122,7 @@ fn it_needs_fewer_trials_than_deepspeed_on_the_layout_tables() {
     let layouts = &tables[..6];
     let ratio = |table: &tables::Table| {
         let theirs = &peers["tables"][&table.name]["deepspeed"]["median_trials_to_5pct"];
-        table.median_trials(20, Strategy::Gaussian)[0] / theirs.as_f64().unwrap()
+        table.median_trials(0..20, Strategy::Gaussian)[0] / theirs.as_f64().unwrap()
     };
     assert!(layouts.iter().map(ratio).product::<f64>().powf(1.0 / 6.0) <= 0.75);
 }

@@ -73,7 +73,9 @@ fn it_ends_with_the_best_a_table_and_a_plot() {
 #[test]
 fn a_metric_may_come_in_a_file() {
     let script = r#"echo 99; echo "{\"metric\": $n}" > "$PLANSMITH_RESULT""#;
-    let report = Bench::new().tune("--json", script).json();
+    let bench = Bench::new();
+    let report = bench.tune(&format!("--json --plot {}", bench.path("plot.svg")), script).json();
+    assert!(bench.read("plot.svg").contains("best so far"));
     assert_eq!((&report["status"], &report["best"]["value"]), (&"optimal".into(), &4.0.into()));
 }
 

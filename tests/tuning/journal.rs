@@ -27,7 +27,7 @@ fn a_run_cut_at_any_byte_goes_on_as_the_whole_one_did() {
 fn a_stored_journal_opens_and_a_foreign_one_is_left_alone() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
-    let space = Space::from_json(r#"{"a": [1, 2]}"#).unwrap();
+    let space = Space::parse(r#"{"a": [1, 2]}"#).unwrap();
     let entry = r#"{"index":1,"value":2.5,"error":null,"seconds":0.1,"config":{"a":2}}"#;
     let stored = format!("\u{feff}{{\"version\":1,\"label\":\"x\"}}\r\n\r\n{entry}\r\n");
     let open = |text: &str| {

@@ -15,8 +15,7 @@ use plansmith::tuning::{Space, Tuner};
 /// Ten by ten by ten; an index's digits are its parameters.
 fn cube() -> Space {
     let axis: Vec<_> = (0..10).collect();
-    Space::from_json(&serde_json::json!({"a": axis, "b": {"c": axis, "d": axis}}).to_string())
-        .unwrap()
+    Space::parse(&serde_json::json!({"a": axis, "b": {"c": axis, "d": axis}}).to_string()).unwrap()
 }
 
 /// Highest, at 1000, at index 627; it fails next to that.

@@ -14,7 +14,7 @@ fn lists_expand_with_the_last_fastest() {
     let text = "\u{feff}{\"z\": {\"stage\": 2, \"size\": [5e7, 1]},\r\n\"betas\": [[1, 2]], \"o\": [null, {\"d\": [0]}]}";
     let expected =
         [(json!(5e7), json!(null)), (json!(5e7), json!({"d": [0]})), (json!(1), json!(null))];
-    let configs = listed(&Space::from_json(text).unwrap());
+    let configs = listed(&Space::parse(text).unwrap());
     assert_eq!(configs.len(), 4);
     for (config, (size, o)) in configs.iter().zip(expected) {
         let wanted = json!({"z": {"stage": 2, "size": size}, "betas": [1, 2], "o": o});
@@ -24,7 +24,7 @@ fn lists_expand_with_the_last_fastest() {
 
 #[test]
 fn a_product_tunes_as_its_list_does() {
-    let list = Space::from_json(&format!("[{}]", listed(&cube()).join(","))).unwrap();
+    let list = Space::parse(&format!("[{}]", listed(&cube()).join(","))).unwrap();
     let run = |space| drive(&mut Tuner::new(space, &Options::default()).unwrap(), 15, hill);
     assert_eq!(run(&cube()), run(&list));
 }
@@ -43,7 +43,7 @@ fn text_booleans_and_absent_keys_are_all_learnt() {
         }
         config
     };
-    let space = Space::from_json(&(0..800).map(config).collect::<Value>().to_string()).unwrap();
+    let space = Space::parse(&(0..800).map(config).collect::<Value>().to_string()).unwrap();
     let merits = |i: usize| [i % 4 == 2, i & 4 > 0, i & 8 == 0, (i / 16).is_multiple_of(5)];
     let measure = |index| Some(merits(index).map(f64::from).iter().sum());
     for seed in 0..10 {
@@ -67,7 +67,7 @@ fn bad_spaces_are_refused_by_name() {
         (&huge.to_string(), "configurations is past the limit"),
         (&deep, "recursion limit"),
     ] {
-        let error = Space::from_json(text).unwrap_err().to_string();
+        let error = Space::parse(text).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
     }
 }

@@ -1,5 +1,7 @@
 //! The measured tables of the reference data, and tuning by looking trials up in them.
 
+use std::ops::Range;
+
 use plansmith::tuning::{Goal, Options, Space, Strategy, Tuner};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -44,9 +46,14 @@ pub fn load() -> Option<(Vec<Table>, Value)> {
 
 impl Table {
     /// The median trials to come within 5% and within 1% of the best.
-    pub fn median_trials(&self, seeds: u64, strategy: Strategy) -> [f64; 2] {
+    pub fn median_trials(&self, seeds: Range<u64>, strategy: Strategy) -> [f64; 2] {
         let half = |parity| {
-            (parity..seeds).step_by(2).map(|seed| self.trials(seed, strategy)).collect::<Vec<_>>()
+            seeds
+                .clone()
+                .skip(parity)
+                .step_by(2)
+                .map(|seed| self.trials(seed, strategy))
+                .collect::<Vec<_>>()
         };
         let mut runs = std::thread::scope(|scope| {
             let odd = scope.spawn(|| half(1));
@@ -62,7 +69,7 @@ impl Table {
         let mut rows: Vec<_> = self.rows.iter().collect();
         rows.shuffle(&mut rand_pcg::Pcg64Mcg::seed_from_u64(seed));
         let configs: Vec<_> = rows.iter().map(|row| row.0.as_str()).collect();
-        let space = Space::from_json(&format!("[{}]", configs.join(","))).unwrap();
+        let space = Space::parse(&format!("[{}]", configs.join(","))).unwrap();
         let options =
             Options::default().with_goal(self.goal).with_strategy(strategy).with_seed(seed);
         let mut tuner = Tuner::new(&space, &options).unwrap();

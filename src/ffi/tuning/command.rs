@@ -108,7 +108,7 @@ pub unsafe extern "C" fn plansmith_tune_json(
 ) -> plansmith_code {
     // SAFETY: the space is NULL or a C string, and the structs are NULL or set up.
     put_string(result, error, || unsafe {
-        let mut tuner = new_tuner(&Space::from_json(text(space, "space")?)?, options)?;
+        let mut tuner = new_tuner(&Space::parse(text(space, "space")?)?, options)?;
         run(&mut tuner, command, control)?;
         Ok(tuner.to_json())
     })

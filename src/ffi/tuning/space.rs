@@ -19,7 +19,7 @@ pub unsafe extern "C" fn plansmith_tuning_space_parse(
 ) -> plansmith_code {
     // SAFETY: the argument is NULL or a C string.
     let json = unsafe { text(json, "json") };
-    put_handle(space, error, || Space::from_json(json?).map(plansmith_tuning_space))
+    put_handle(space, error, || Space::parse(json?).map(plansmith_tuning_space))
 }
 
 /// Reads a space's file.
