@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::names::{check_new_name, index_of};
+use crate::error::check_limit;
 use crate::{Error, Result};
 
 /// The most storage levels of an architecture.
 pub(super) const MAX_LEVELS: usize = 64;
 /// The most instances of a level, or of the compute unit.
 const MAX_INSTANCES: u64 = 1 << 24;
+const MAX_METADATA_WIDTH: u64 = 1 << 16;
 
 /// Picojoules for each action, under the names of Accelergy's tables.
 pub(super) type Actions = BTreeMap<String, f64>;
@@ -62,10 +64,22 @@ pub struct Level {
     /// Tiles held at once: 2 is double buffering.
     pub multiple_buffering: f64,
     /// Picojoules for each action (`read`, `write`, `update`, and `leak` for a cycle); a missing
-    /// access takes the built-in figure.
+    /// access takes the built-in figure. A sparse design also uses `gated_read`, `metadata_write`
+    /// and their kin, which are otherwise free.
     pub energy_pj: BTreeMap<String, f64>,
     /// The area of one instance in square micrometres.
     pub area_um2: f64,
+    /// Bits of metadata moved by one access; with 0, metadata costs nothing.
+    pub metadata_width: u64,
+    /// Rows of that width. They bound the metadata only if `entries` bounds the data.
+    pub metadata_depth: u64,
+    /// Bits in a coordinate or a pointer, where a format states none.
+    pub metadata_word_bits: u64,
+    /// Whether it can compress the outputs that it sends to a compressed level.
+    pub compresses: bool,
+    /// Whether it can decompress what it takes from a compressed level.
+    pub decompresses: bool,
+    pub(super) allows_overbooking: bool,
     /// The `vector_access_energy` attribute, which overrides a table.
     pub(super) stated_energy_pj: Option<f64>,
     pub(super) address_energy_pj: f64,
@@ -163,6 +177,12 @@ impl Level {
             multiple_buffering: 1.0,
             energy_pj: Actions::new(),
             area_um2: 0.0,
+            metadata_width: 0,
+            metadata_depth: 0,
+            metadata_word_bits: 0,
+            compresses: false,
+            decompresses: false,
+            allows_overbooking: false,
             stated_energy_pj: None,
             address_energy_pj: 0.0,
             min_utilization: 0.0,
@@ -179,6 +199,12 @@ impl Level {
     /// The words that one tile of every kept tensor may take together.
     pub(super) fn usable_entries(&self) -> u64 {
         self.entries.map_or(u64::MAX, |entries| (entries as f64 / self.multiple_buffering) as u64)
+    }
+
+    /// The bits that the metadata of those tiles may take together.
+    pub(super) fn usable_metadata_bits(&self) -> u64 {
+        let bits = self.metadata_depth as f64 * self.metadata_width as f64;
+        self.entries.map_or(u64::MAX, |_| (bits / self.multiple_buffering) as u64)
     }
 
     /// The table's energy for the first of `names`, unless an attribute overrides the table.
@@ -236,6 +262,8 @@ impl Level {
         check_component(name, &counts, &amounts, &self.energy_pj)?;
         check_component(name, &[], &[], &self.bandwidth_scales)?;
         check_mesh(name, self.mesh_x, self.mesh_y)?;
+        check_limit("bits in a row of metadata", self.metadata_width, MAX_METADATA_WIDTH)
+            .map_err(|error| error.at(name))?;
         let rates = [
             ("read_bandwidth", self.read_bandwidth),
             ("write_bandwidth", self.write_bandwidth),

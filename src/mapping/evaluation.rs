@@ -15,7 +15,7 @@ use crate::{Error, Result};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Violation {
-    /// The tiles do not fit a buffer.
+    /// The tiles, or their metadata, do not fit a buffer.
     Capacity,
     /// The spatial loops need more instances than there are.
     Fanout,
@@ -29,6 +29,8 @@ pub enum Violation {
     Malformed,
     /// A count would not fit 64 bits.
     Overflow,
+    /// A sparse format has too few ranks for the loops, or does not match that of the next level.
+    Format,
 }
 
 /// Why a mapping is invalid.
@@ -40,7 +42,7 @@ pub struct Invalid {
     pub violation: Violation,
     /// The level at fault, if one is.
     pub level: Option<String>,
-    /// How much the mapping needs: words, instances, or the product of its factors.
+    /// How much the mapping needs: words, bits of metadata, instances, ranks, or the product of its factors.
     pub needed: u64,
     /// How much there is.
     pub available: u64,
@@ -65,7 +67,10 @@ pub enum EnergySource {
 }
 
 /// One kept tensor at one level. Counts are scalar and for one instance, unless they say total.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+///
+/// They are the actual ones, unless they say otherwise. What the algorithmic ones have beyond the
+/// actual, gated and skipped is lost to compression or left out by a level above.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TensorCost {
     /// The tensor's name.
@@ -86,8 +91,32 @@ pub struct TensorCost {
     pub total_fills: u64,
     /// Updates of all instances.
     pub total_updates: u64,
-    /// The energy of all instances' accesses.
+    /// The energy of all instances' accesses, metadata included.
     pub energy_pj: f64,
+    /// The reads of a dense design.
+    pub algorithmic_reads: u64,
+    /// The fills of a dense design.
+    pub algorithmic_fills: u64,
+    /// The updates of a dense design.
+    pub algorithmic_updates: u64,
+    /// Reads that this level idles through.
+    pub gated_reads: u64,
+    /// Updates that this level idles through.
+    pub gated_updates: u64,
+    /// Reads that this level jumps over.
+    pub skipped_reads: u64,
+    /// Updates that this level jumps over.
+    pub skipped_updates: u64,
+    /// The metadata of the fullest tile.
+    pub metadata_bits: u64,
+    /// Metadata read.
+    pub metadata_read_bits: u64,
+    /// Metadata written from above.
+    pub metadata_fill_bits: u64,
+    /// Metadata written from below.
+    pub metadata_update_bits: u64,
+    /// The part of the energy that goes to metadata.
+    pub metadata_energy_pj: f64,
 }
 
 /// One storage level.
@@ -112,7 +141,7 @@ pub struct LevelCost {
     pub tensors: Vec<TensorCost>,
 }
 
-/// Figures that no mapping beats, if the outermost level keeps every tensor.
+/// Figures that no mapping beats, if the design is dense and the outermost level keeps every tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Ideal {
@@ -136,6 +165,12 @@ pub struct Cost {
     pub utilization: f64,
     /// The multiply-accumulates that run.
     pub computes: u64,
+    /// The product of the dimensions.
+    pub algorithmic_computes: u64,
+    /// The computes that take a cycle and do nothing.
+    pub gated_computes: u64,
+    /// The computes that the compute unit jumps over.
+    pub skipped_computes: u64,
     /// The energy-delay product, in picojoules × cycles.
     pub edp: f64,
     /// The area of the whole architecture.
@@ -224,7 +259,8 @@ impl Fault {
             Fault::Factors { .. } => Violation::Factors,
             Fault::Homeless { .. } => Violation::Bypass,
             Fault::Fanout { .. } => Violation::Fanout,
-            Fault::Capacity { .. } => Violation::Capacity,
+            Fault::Format { .. } => Violation::Format,
+            Fault::Capacity { .. } | Fault::Metadata { .. } => Violation::Capacity,
             Fault::Underused { .. } => Violation::Underused,
             Fault::Overflow => Violation::Overflow,
         }
@@ -293,11 +329,15 @@ impl Problem {
         let source = EnergySource::of(&[compute.table_energy()], compute.stated_energy_pj);
         let is_uniform =
             levels.iter().all(|level| level.tensors.is_empty() || level.energy_source == source);
+        let computes = scratch.sparse.computes;
         Cost {
             cycles: score.cycles,
             energy_pj: score.energy_pj,
             utilization: score.utilization,
-            computes: model.computes,
+            computes: if model.sparse.is_some() { computes.actual } else { model.computes },
+            algorithmic_computes: model.computes,
+            gated_computes: computes.gated,
+            skipped_computes: computes.skipped,
             edp: score.energy_pj * score.cycles as f64,
             area_um2: self.architecture.area_um2(),
             bound_by: slowest.map_or(&compute.name, |level| &level.name).clone(),
@@ -314,7 +354,7 @@ impl Problem {
         let tensor_cost = |tensor: usize| {
             let cell = model.cell(level, tensor);
             let (each, total) = (scratch.accesses[cell], scratch.total(model, level, tensor));
-            TensorCost {
+            let dense = TensorCost {
                 name: self.workload.tensors[tensor].name.clone(),
                 tile: model.tensors[tensor].words(&model.clipped(&tier.extents)),
                 capacity: scratch.occupied[cell],
@@ -325,7 +365,12 @@ impl Problem {
                 total_fills: total.fills,
                 total_updates: total.updates,
                 energy_pj: scratch.energies[cell],
-            }
+                algorithmic_reads: each.reads,
+                algorithmic_fills: each.fills,
+                algorithmic_updates: each.updates,
+                ..TensorCost::default()
+            };
+            scratch.sparse.amend(cell, dense)
         };
         let tensors: Vec<_> = members(tier.keep).map(tensor_cost).collect();
         LevelCost {
@@ -400,6 +445,18 @@ impl Problem {
                         "the factors of {dimension} multiply to {product}, and its size is {size}"
                     ),
                 )
+            }
+            Fault::Format { level, tensor, flaw } => {
+                let (needed, available, message) = flaw.explain(self, level, tensor);
+                (Some(level), needed, available, message)
+            }
+            Fault::Metadata { level, needed } => {
+                let available = self.architecture.levels[level].usable_metadata_bits();
+                let message = format!(
+                    "the metadata at {} needs {needed} bits, and its metadata_storage_depth and _width hold {available}",
+                    name(level)
+                );
+                (Some(level), needed, available, message)
             }
             Fault::Homeless { tensor } => {
                 (None, 1, 0, format!("{} bypasses every level", self.workload.tensors[tensor].name))

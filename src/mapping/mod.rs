@@ -35,6 +35,7 @@ mod names;
 mod problem;
 mod row;
 mod search;
+mod sparse;
 mod study;
 mod workload;
 
@@ -48,5 +49,6 @@ pub use loops::{Axis, Mapping};
 pub use model::Score;
 pub use problem::Problem;
 pub use search::{FrontPoint, Method, Objective, SearchOptions, Solution};
+pub use sparse::design::Density;
 pub use study::{DesignResult, LayerResult, Study, Survey, Sweep, Totals};
 pub use workload::Workload;

@@ -7,6 +7,8 @@ use super::constraints::Constraints;
 use super::loops::Mapping;
 use super::model::Model;
 use super::row::{Layout, Reuse};
+use super::sparse::SparseModel;
+use super::sparse::design::{Density, Optimizations};
 use super::workload::Workload;
 use crate::Result;
 use crate::error::ensure;
@@ -17,6 +19,7 @@ pub struct Problem {
     pub(super) architecture: Architecture,
     pub(super) workload: Workload,
     pub(super) constraints: Constraints,
+    pub(super) optimizations: Optimizations,
     pub(super) mapping: Option<Mapping>,
     pub(super) warnings: Vec<String>,
     /// Set for v0.4 designs, where a mapping leaves to the constraints whatever it does not say.
@@ -45,6 +48,7 @@ impl Problem {
             architecture,
             workload,
             constraints,
+            optimizations: Optimizations::default(),
             mapping: None,
             warnings: Vec::new(),
             completes_mappings: false,
@@ -62,6 +66,13 @@ impl Problem {
     /// The layer.
     pub fn workload(&self) -> &Workload {
         &self.workload
+    }
+
+    /// This problem with another density for one tensor.
+    pub fn with_density(&self, tensor: &str, density: Density) -> Result<Self> {
+        let mut problem = self.clone();
+        problem.workload.set_density(tensor, density)?;
+        Ok(problem)
     }
 
     /// The mapping that the files gave, if any.
@@ -103,6 +114,8 @@ impl Problem {
     }
 
     pub(super) fn model(&self, reuse: Vec<Reuse>) -> Model {
-        Model::new(&self.architecture, &self.workload, reuse)
+        let mut model = Model::new(&self.architecture, &self.workload, reuse);
+        model.sparse = SparseModel::new(self, &model.sizes);
+        model
     }
 }

@@ -111,11 +111,12 @@ impl Layout {
         row
     }
 
-    /// Resets the order of each group with no loops, which an evaluation never reads.
+    /// Makes each order a permutation: a dense evaluation never reads that of a group with no loops.
     pub fn tidy(self, row: &mut [u32]) {
         for level in 0..self.levels {
             for kind in Kind::BOTH {
-                if row[self.factors(level, kind)].iter().all(|&factor| factor == 1) {
+                let order = &row[self.order(level, kind)];
+                if !(0..self.dimensions as u32).all(|dimension| order.contains(&dimension)) {
                     self.set_order(row, level, kind, []);
                 }
             }

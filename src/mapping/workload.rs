@@ -1,6 +1,7 @@
 //! The layer: an einsum's dimensions and the tensors that they index.
 
 use super::names::{check_new_name, index_of};
+use super::sparse::design::Density;
 use crate::{Error, Result};
 
 /// The most dimensions of a workload.
@@ -25,6 +26,7 @@ pub(super) struct Tensor {
     /// Each rank's index is a sum of terms.
     pub ranks: Vec<Vec<Term>>,
     pub is_output: bool,
+    pub density: Density,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,7 +68,12 @@ impl Workload {
     /// Adds a tensor with no ranks yet. An output is read, modified and written.
     pub fn add_tensor(&mut self, name: &str, is_output: bool) -> Result<()> {
         check_new_name("tensor", name, self.tensor_names(), MAX_TENSORS)?;
-        self.tensors.push(Tensor { name: name.into(), ranks: Vec::new(), is_output });
+        self.tensors.push(Tensor {
+            name: name.into(),
+            ranks: Vec::new(),
+            is_output,
+            density: Density::FULL,
+        });
         Ok(())
     }
 
@@ -128,6 +135,12 @@ impl Workload {
         (1 << self.tensors.len()) - 1
     }
 
+    /// The two tensors that are multiplied, if exactly two are not outputs.
+    pub(super) fn operands(&self) -> Option<[usize; 2]> {
+        let inputs = (0..self.tensors.len()).filter(|&tensor| !self.tensors[tensor].is_output);
+        inputs.collect::<Vec<_>>().try_into().ok()
+    }
+
     /// The most loop iterations for which no count can overflow 63 bits.
     ///
     /// A tile is a bounding box, so strides and diagonals let it hold more words than it has points.
@@ -164,6 +177,9 @@ impl Workload {
     pub(super) fn check(&self) -> Result<()> {
         if self.dimensions.is_empty() || self.tensors.is_empty() {
             return Err(Error::invalid("a workload needs at least one dimension and one tensor"));
+        }
+        for (index, tensor) in self.tensors.iter().enumerate() {
+            self.check_density(index, tensor.density)?;
         }
         let most = self.most_iterations();
         if self.computes() > most {

@@ -31,6 +31,8 @@ pub const PLANSMITH_MAPPING_INVALID_UNDERUSED: i32 = 5;
 pub const PLANSMITH_MAPPING_INVALID_MALFORMED: i32 = 6;
 /// A count would not fit 64 bits.
 pub const PLANSMITH_MAPPING_INVALID_OVERFLOW: i32 = 7;
+/// A sparse format has too few ranks for the loops, or does not match that of the next level.
+pub const PLANSMITH_MAPPING_INVALID_FORMAT: i32 = 8;
 
 pub(super) fn c_violation(violation: Violation) -> i32 {
     match violation {
@@ -40,6 +42,7 @@ pub(super) fn c_violation(violation: Violation) -> i32 {
         Violation::Bypass => PLANSMITH_MAPPING_INVALID_BYPASS,
         Violation::Underused => PLANSMITH_MAPPING_INVALID_UNDERUSED,
         Violation::Malformed => PLANSMITH_MAPPING_INVALID_MALFORMED,
+        Violation::Format => PLANSMITH_MAPPING_INVALID_FORMAT,
         Violation::Overflow => PLANSMITH_MAPPING_INVALID_OVERFLOW,
     }
 }

@@ -20,7 +20,7 @@ const UNSUPPORTED: [(&str, &[&str]); 9] = [
 ];
 
 /// Attributes worth a warning when they are misspelt, or set where Timeloop does not look.
-pub const SIGNIFICANT: [&str; 13] = [
+pub const SIGNIFICANT: [&str; 16] = [
     "entries",
     "depth",
     "width",
@@ -34,6 +34,9 @@ pub const SIGNIFICANT: [&str; 13] = [
     "shared_bandwidth",
     "multiple_buffering",
     "min_utilization",
+    "metadata_storage_width",
+    "metadata_storage_depth",
+    "metadata_datawidth",
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,7 +100,13 @@ pub fn level(
             attributes.get(&[key])?.or(otherwise).filter(|limit| *limit != f64::INFINITY),
         )
     };
-    let latency = |key: &str| attributes.get::<u64>(&[key]).map(Option::unwrap_or_default);
+    let count = |keys: &[&str]| attributes.get::<u64>(keys).map(Option::unwrap_or_default);
+    let is_set = |key: &str| attributes.get::<bool>(&[key]).map(Option::unwrap_or_default);
+    if let Some(node) = attributes.node(&["tile_partition_supported"])?
+        && is_set("tile_partition_supported")?
+    {
+        return Err(node.error("`tile_partition_supported` is not supported, as in Timeloop"));
+    }
     let mut level = Level {
         mesh_x,
         mesh_y,
@@ -114,8 +123,14 @@ pub fn level(
             .get::<f64>(&["addr_gen_energy"])?
             .unwrap_or(0.0)
             .clamp(0.0, 1e100),
-        network_latency: latency("network_fill_latency")? + latency("network_drain_latency")?,
+        network_latency: count(&["network_fill_latency"])? + count(&["network_drain_latency"])?,
         power_gated_at: text("power_gated_at")?.map(str::to_owned),
+        metadata_width: count(&["metadata_storage_width", "metadata_width"])?,
+        metadata_depth: count(&["metadata_storage_depth", "metadata_depth"])?,
+        metadata_word_bits: count(&["metadata_datawidth", "metadata_word_bits"])?,
+        compresses: is_set("compression_supported")?,
+        decompresses: is_set("decompression_supported")?,
+        allows_overbooking: is_set("allow_overbooking")?,
         ..Level::new(name)
     };
     read_geometry(attributes, &mut level)?;

@@ -83,6 +83,11 @@ pub fn read(section: &Node, scope: &Scope, warnings: &mut Vec<String>) -> Result
         read_tensor(tensor, &coefficients, scope, &mut workload)?;
     }
     section.locate(workload.check())?;
+    if let Some(misplaced) = section.get("densities")?.filter(|_| !std::ptr::eq(section, instance))
+    {
+        return Err(misplaced.error("`densities` belongs under `instance`"));
+    }
+    super::sparse::read_densities(instance, scope, &siblings, &mut workload)?;
     Ok(workload)
 }
 

@@ -6,10 +6,12 @@ mod factors;
 mod hardware;
 mod layer;
 mod scope;
+mod sparse;
 mod tables;
 mod template;
 mod tree;
 mod write;
+mod write_sparse;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -209,12 +211,11 @@ impl Inputs {
             hardware.has_nodes || root.get("dumped_by_timeloop_front_end")?.is_some();
         warnings.extend(self.energy_warning(root, &hardware, &problem)?);
 
-        let mut sparse = root
-            .get_all("sparse_optimizations")?
-            .filter(|node| node.list("targets").map_or(true, |targets| !targets.is_empty()));
-        if let Some(node) = sparse.next().or(hardware.sparse.first().map(|(_, node)| node)) {
-            return Err(node.error("`sparse_optimizations` is not supported"));
-        }
+        let mut sparse = sparse::Reader::new(&problem, &scope);
+        hardware.sparse.iter().try_for_each(|(name, node)| sparse.read_target(name, node))?;
+        root.get_all("sparse_optimizations")?.try_for_each(|node| sparse.read_section(node))?;
+        warnings.append(&mut sparse.warnings);
+        problem.optimizations = sparse.optimizations;
 
         let mut constraints = Directives::new(&problem, &scope, false);
         constraints.read_hardware(&hardware)?;

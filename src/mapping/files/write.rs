@@ -113,6 +113,11 @@ fn level(level: &Level) -> Value {
         "vector_access_energy": level.stated_energy_pj,
         "addr_gen_energy": unless_zero(level.address_energy_pj),
         "network_fill_latency": (level.network_latency > 0).then_some(level.network_latency),
+        "metadata_storage_width": (level.metadata_width > 0).then_some(level.metadata_width),
+        "metadata_storage_depth": (level.metadata_depth > 0).then_some(level.metadata_depth),
+        "metadata_datawidth": (level.metadata_word_bits > 0).then_some(level.metadata_word_bits),
+        "compression_supported": level.compresses.then_some(true),
+        "decompression_supported": level.decompresses.then_some(true),
         "power_gated_at": level.power_gated_at,
         "per_dataspace_bandwidth_consumption_scale": (!level.bandwidth_scales.is_empty()).then_some(&level.bandwidth_scales),
     }))
@@ -155,6 +160,7 @@ impl Problem {
             "ERT": (!tables.is_empty()).then(|| json!({"version": 0.4, "tables": tables})),
             "ART": (!areas.is_empty()).then(|| json!({"version": 0.4, "tables": areas})),
             "problem": self.layer(),
+            "sparse_optimizations": (!self.optimizations.is_empty()).then(|| json!({"targets": self.sparse_targets()})),
             "mapspace_constraints": (!constraints.is_empty()).then(|| json!({"targets": constraints})),
             "mapper": self.metrics.as_ref().ok().filter(|metrics| !metrics.is_empty()).map(|metrics| {
                 json!({"optimization_metrics": metrics.iter().map(|metric| metric.to_string().replace("latency", "delay")).collect::<Vec<_>>()})
@@ -195,12 +201,14 @@ impl Problem {
             );
         }
         let coefficients: Vec<_> = coefficients.into_values().collect();
-        let instance: Map<_, _> = workload
+        let mut instance: Map<_, _> = workload
             .dimensions
             .iter()
             .zip(&workload.sizes)
             .map(|(name, size)| (name.clone(), json!(size)))
             .collect();
+        let densities = self.densities();
+        instance.extend((!densities.is_empty()).then(|| ("densities".into(), densities.into())));
         json!({"shape": {"name": "layer", "dimensions": workload.dimensions, "coefficients": coefficients, "data_spaces": tensors}, "instance": instance})
     }
 

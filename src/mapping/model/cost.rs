@@ -114,7 +114,9 @@ pub fn score(model: &Model, scratch: &mut Scratch) -> Result<Score, Fault> {
         }
         scratch.cycles[level] = hardware.cycles(compute_cycles, read_rate, write_rate);
     }
-    finish(model, scratch, energy, model.computes)
+    finish(model, scratch, energy, model.computes, |scratch, level| {
+        scratch.nest.tiers[level].instances as f64
+    })
 }
 
 /// Adds leakage and the networks' latency, once the cycles of every level are known.
@@ -124,14 +126,13 @@ pub fn finish(
     scratch: &mut Scratch,
     mut energy: f64,
     busy_computes: u64,
+    instances_in_use: impl Fn(&Scratch, usize) -> f64,
 ) -> Result<Score, Fault> {
     let busy = scratch.cycles.iter().fold(scratch.compute_cycles, |most, &cycles| most.max(cycles));
     for (level, hardware) in model.levels.iter().enumerate() {
         let (switch, sharing) = hardware.power_gate.unwrap_or((level, 1.0));
-        scratch.leakage[level] = hardware.leak_energy
-            * busy as f64
-            * sharing
-            * scratch.nest.tiers[switch].instances as f64;
+        scratch.leakage[level] =
+            hardware.leak_energy * busy as f64 * sharing * instances_in_use(scratch, switch);
         energy += scratch.leakage[level];
     }
     let cycles = busy.saturating_add(model.network_latency);

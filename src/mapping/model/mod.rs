@@ -9,12 +9,13 @@ pub mod nest;
 mod traffic;
 mod transfer;
 
-pub use cost::{LevelModel, Score};
+pub use cost::{LevelModel, Score, finish};
 pub use traffic::Accesses;
 
 use super::architecture::Architecture;
 use super::names::members;
 use super::row::{Layout, Reuse};
+use super::sparse::{Flaw, SparseModel, SparseScratch};
 use super::workload::Workload;
 use footprint::{Extents, Footprint};
 use nest::{Nest, POINT};
@@ -28,6 +29,8 @@ pub enum Fault {
     Fanout { level: usize, axis: usize, needed: u64, available: u64 },
     Capacity { level: usize, needed: u64 },
     Underused { level: usize, used: u64 },
+    Format { level: usize, tensor: usize, flaw: Flaw },
+    Metadata { level: usize, needed: u64 },
     Overflow,
 }
 
@@ -44,6 +47,7 @@ pub struct Model {
     pub compute_mesh: [u64; 2],
     pub compute_energy: f64,
     pub network_latency: u64,
+    pub sparse: Option<Box<SparseModel>>,
 }
 
 /// Working space for one evaluation, which holds its details afterwards.
@@ -59,6 +63,7 @@ pub struct Scratch {
     exchanges: Vec<traffic::Exchange>,
     /// The words that a tile takes in its buffer.
     pub occupied: Vec<u64>,
+    /// In a sparse design, the algorithmic ones.
     pub accesses: Vec<Accesses>,
     /// The accesses of all instances together, set only for a padded nest.
     totals: Vec<Accesses>,
@@ -67,6 +72,7 @@ pub struct Scratch {
     pub cycles: Vec<u64>,
     pub compute_cycles: u64,
     pub compute_energy: f64,
+    pub sparse: SparseScratch,
 }
 
 impl Model {
@@ -95,6 +101,7 @@ impl Model {
                 .levels
                 .iter()
                 .fold(0, |sum, level| level.network_latency.saturating_add(sum)),
+            sparse: None,
         }
     }
 
@@ -114,6 +121,7 @@ impl Model {
             cycles: vec![0; levels],
             compute_cycles: 0,
             compute_energy: 0.0,
+            sparse: self.sparse.as_ref().map(|sparse| sparse.scratch()).unwrap_or_default(),
         }
     }
 
@@ -123,7 +131,7 @@ impl Model {
     }
 
     pub fn is_dense(&self) -> bool {
-        true
+        self.sparse.is_none()
     }
 
     pub fn compute_instances(&self) -> u64 {
@@ -139,11 +147,17 @@ impl Model {
         }
         self.check_fanout(&scratch.nest)?;
         self.measure_tiles(scratch);
+        if let Some(sparse) = &self.sparse {
+            sparse.measure(self, row, scratch)?;
+        }
         self.check_capacity(scratch)?;
         for tensor in 0..self.tensors.len() {
             traffic::count(self, scratch, tensor);
         }
-        cost::score(self, scratch)
+        match &self.sparse {
+            None => cost::score(self, scratch),
+            Some(sparse) => sparse.score(self, scratch),
+        }
     }
 
     /// Like Timeloop, compares the instances in use with each mesh over the whole chip, so a level
