@@ -75,6 +75,11 @@ pub fn exact_differences(expected: &Value, found: &Value) -> Vec<String> {
     differences(expected, found, &|is_whole| if is_whole { 0.0 } else { 1e-6 }, 0.0)
 }
 
+/// Every figure must be within 1%, or one count.
+pub fn sparse_differences(expected: &Value, found: &Value) -> Vec<String> {
+    differences(expected, found, &|_| 0.01, 1.0)
+}
+
 impl Case {
     pub fn answer(&self) -> Value {
         answer(&self.problem, &self.mapping)

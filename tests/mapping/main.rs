@@ -10,5 +10,6 @@ mod files;
 mod fresh;
 mod random;
 mod reference;
+mod sparse;
 mod timeloop;
 mod walker;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use plansmith::mapping::{Inputs, Problem};
 use serde_json::Value;
 
-use crate::cases::{self, exact_differences, suite};
+use crate::cases::{self, exact_differences, sparse_differences, suite};
 use crate::common::{repository, shared};
 
 fn assert_suite_is_exact(path: &Path) {
@@ -27,6 +27,17 @@ fn plain_and_sliding_cases_are_exact() {
     for name in ["plain", "sliding"] {
         let Some(path) = shared(&format!("reference/mapping/{name}.jsonl")) else { return };
         assert_suite_is_exact(&path);
+    }
+}
+
+#[test]
+fn sparse_cases_are_within_one_percent() {
+    let sample = repository("tests/mapping/data/sparse-sample.jsonl");
+    for path in [Some(sample), shared("reference/mapping/sparse.jsonl")].into_iter().flatten() {
+        for case in suite(&path) {
+            let differences = sparse_differences(&case.record["expected"], &case.answer());
+            assert_eq!(differences, [""; 0], "{}", case.record["id"]);
+        }
     }
 }
 
@@ -55,25 +66,30 @@ fn imperfect_cases_have_timeloops_cycles_and_true_totals() {
     assert!(same_cycles * 10 >= cases.len() * 9, "{same_cycles} of {}", cases.len());
 }
 
-/// The listed files and the record of each dense exercise.
-fn dense_exercises(folder: &Path) -> Vec<(Vec<PathBuf>, Value)> {
+/// The listed files and the record of each exercise.
+fn exercises(folder: &Path) -> Vec<(Vec<PathBuf>, Value)> {
     let all: Value =
         serde_json::from_str(&std::fs::read_to_string(folder.join("exercises.json")).unwrap())
             .unwrap();
-    let dense = all["cases"].as_array().unwrap().iter().filter(|case| case["sparse"] == false);
-    dense.map(|case| (cases::files(folder, case), case.clone())).collect()
+    all["cases"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|case| (cases::files(folder, case), case.clone()))
+        .collect()
 }
 
 fn assert_gives(mut inputs: Inputs, files: &[PathBuf], record: &Value) {
     let problem = files.iter().fold(&mut inputs, |inputs, file| inputs.file(file)).load().unwrap();
     let answer = cases::answer(&problem, problem.mapping().unwrap());
-    assert_eq!(exact_differences(&record["expected"], &answer), [""; 0], "{inputs:?}\n{answer}");
+    let compare = if record["sparse"] == true { sparse_differences } else { exact_differences };
+    assert_eq!(compare(&record["expected"], &answer), [""; 0], "{inputs:?}\n{answer}");
 }
 
 #[test]
-fn dense_exercises_match_from_their_listed_files() {
+fn exercises_match_from_their_listed_files() {
     let Some(folder) = shared("reference/mapping") else { return };
-    for (files, record) in dense_exercises(&folder) {
+    for (files, record) in exercises(&folder) {
         assert_gives(Inputs::new(), &files, &record);
     }
 }
@@ -137,9 +153,9 @@ fn sources(processed: &Path) -> Inputs {
 }
 
 #[test]
-fn dense_exercises_match_from_their_own_sources() {
+fn exercises_match_from_their_own_sources() {
     let Some(folder) = shared("reference/mapping") else { return };
-    for (files, record) in dense_exercises(&folder) {
+    for (files, record) in exercises(&folder) {
         // This exercise was published with its PE array above GlobalBuffer; its source has it below.
         if files[0].to_str().unwrap().contains("04-model") {
             let outer_levels = |problem: Problem| problem.architecture().levels()[2].name.clone();

@@ -55,6 +55,16 @@ fn parse(stats: &str) -> Value {
             "scalar reads" => "reads",
             "scalar fills" => "fills",
             "scalar updates" => "updates",
+            "gated scalar reads" => "gated_reads",
+            "gated scalar updates" => "gated_updates",
+            "skipped scalar reads" => "skipped_reads",
+            "skipped scalar updates" => "skipped_updates",
+            "algorithmic scalar reads" => "algorithmic_reads",
+            key @ ("gated computes (total)" | "skipped computes (total)") => {
+                let key = key.trim_end_matches(" (total)").replace(' ', "_");
+                answer[key] = json!(figure.trim().parse::<u64>().unwrap());
+                continue;
+            }
             _ => continue,
         };
         answer["levels"][level][tensor][key] = json!(figure.trim().parse::<f64>().unwrap() as u64);

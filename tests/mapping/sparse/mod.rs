@@ -1,0 +1,5 @@
+//! Sparse designs.
+
+mod fresh;
+mod random;
+mod walker;
