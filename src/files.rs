@@ -14,14 +14,27 @@ pub(crate) fn io_error(path: &Path, cause: io::Error) -> Error {
 
 /// A file's text, without its byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let file = File::open(path).map_err(|cause| io_error(path, cause))?;
+    decode(path, &read_limited(path, &file)?)
+}
+
+/// The rest of an open file.
+pub(crate) fn read_limited(path: &Path, file: &File) -> Result<Vec<u8>> {
+    let check_size = |size: u64| match size > MAX_FILE_BYTES {
+        true => Err(Error::limit("the file is past the limit of 1 GiB").at(path.display())),
+        false => Ok(()),
+    };
+    check_size(file.metadata().map_err(|cause| io_error(path, cause))?.len())?;
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|cause| io_error(path, cause))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(Error::limit("the file is past the limit of 1 GiB").at(path.display()));
-    }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| io_error(path, cause))?;
+    // A pipe has no size until it is read.
+    check_size(bytes.len() as u64)?;
+    Ok(bytes)
+}
+
+/// The text in a file's bytes, without its byte-order mark.
+pub(crate) fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
         let cause = format!("line {line}: not UTF-8 text; save the file as UTF-8");

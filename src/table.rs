@@ -11,6 +11,9 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may be, under a title and notes.
 const HEADER_WITHIN_ROWS: usize = 50;
 const MAX_COLUMNS: usize = 4096;
+const MAX_ROWS: usize = 10_000_000;
+/// Rows times the header's width: short rows are filled out when a table is written again.
+const MAX_CELLS: usize = 120_000_000;
 
 /// A header and the rows under it, with cells trimmed and empty rows dropped.
 pub(crate) struct Table {
@@ -53,7 +56,12 @@ impl Table {
             let repeated = known.contains(&&**name) && keys[..index].contains(name);
             ensure!(!repeated, "line {}: there are two columns named {name}", header.line);
         }
-        let rows = rows.collect::<Result<Vec<Row>>>()?;
+        let most_rows = MAX_ROWS.min(MAX_CELLS / width);
+        let rows = rows.take(most_rows + 1).collect::<Result<Vec<Row>>>()?;
+        if rows.len() > most_rows {
+            let cause = format!("a table of {width} columns is past the limit of {most_rows} rows");
+            return Err(Error::limit(cause));
+        }
         if let Some(row) = rows.iter().find(|row| row.filled_width() > width) {
             let (line, cells) = (row.line, row.filled_width());
             bail!("line {line}: {cells} cells under a header of {width}; is a separator unquoted?");

@@ -88,12 +88,15 @@ pub unsafe extern "C" fn plansmith_cli_main(argc: c_int, argv: *const *const c_c
     {
         use super::support::{path, slice};
         let mut status = 2;
-        super::support::guard(None, || {
+        let words = || -> crate::Result<Vec<_>> {
             // SAFETY: the caller gives `argc` strings.
             let words = unsafe { slice(argv, usize::try_from(argc).unwrap_or(0), "argv") }?;
             // SAFETY: each is a C string.
-            let words = words.iter().map(|&word| unsafe { path(word, "argv") });
-            status = crate::cli::main(words.collect::<crate::Result<Vec<_>>>()?).into();
+            words.iter().map(|&word| unsafe { path(word, "an argument") }).collect()
+        };
+        super::support::guard(None, || {
+            status =
+                crate::cli::main(words().inspect_err(|cause| eprintln!("error: {cause}"))?).into();
             Ok(())
         });
         status

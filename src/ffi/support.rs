@@ -165,8 +165,9 @@ pub(super) unsafe trait Growable: Default {}
 /// No struct of ours will be larger; a size past this was never set up.
 const MAX_STRUCT_BYTES: usize = 4096;
 
+/// Any other size would cut a pointer in two.
 fn is_struct_size(size: usize) -> bool {
-    (size_of::<usize>()..=MAX_STRUCT_BYTES).contains(&size) && size.is_multiple_of(4)
+    (1..=MAX_STRUCT_BYTES).contains(&size) && size.is_multiple_of(size_of::<usize>())
 }
 
 /// The body of every `_init`, and the way to fill a growable output: writes `value` into the `size`

@@ -20,5 +20,5 @@ else()
   endif()
 endif()
 
-add_executable(place "${SOURCE}/examples/placement/place.c")
+add_executable(place place.c)
 target_link_libraries(place PRIVATE ${library})

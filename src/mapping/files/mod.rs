@@ -4,6 +4,7 @@ mod component;
 mod directives;
 mod factors;
 mod hardware;
+mod jinja;
 mod layer;
 mod scope;
 mod sparse;

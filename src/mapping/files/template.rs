@@ -8,6 +8,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use parking_lot::Mutex;
 
+use super::jinja::{self, Budget};
 use crate::error::{bail, check_limit, ensure};
 use crate::yaml::{self, Node, Value};
 use crate::{Error, Result, files};
@@ -15,8 +16,8 @@ use crate::{Error, Result, files};
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_FILES: usize = 4096;
 const MAX_BYTES: usize = 256 << 20;
-/// Instructions that one template may run.
-const FUEL: u64 = 2_000_000;
+const MAX_FOLDERS: usize = 256;
+const MAX_LOOKUPS: usize = 100_000;
 /// The tag that stands for an included tree, so that the tree keeps its own places.
 const INCLUDED: &str = "plansmith-included";
 
@@ -30,6 +31,7 @@ struct State {
     used_names: BTreeSet<String>,
     files: usize,
     bytes: usize,
+    lookups: usize,
     /// The error inside a template function, which Jinja would only know as text.
     failure: Option<Error>,
 }
@@ -39,6 +41,7 @@ struct State {
 pub struct Reader {
     defines: Arc<BTreeMap<String, serde_json::Value>>,
     state: Arc<Mutex<State>>,
+    budget: Arc<Budget>,
     folder: PathBuf,
     depth: usize,
 }
@@ -49,7 +52,13 @@ impl Reader {
             .iter()
             .map(|(name, value)| (name.clone(), yaml::plain_to_json(value)))
             .collect();
-        Self { defines: Arc::new(defines), state: Arc::default(), folder: ".".into(), depth: 0 }
+        Self {
+            defines: Arc::new(defines),
+            state: Arc::default(),
+            budget: Arc::default(),
+            folder: ".".into(),
+            depth: 0,
+        }
     }
 
     /// Whether any template has mentioned this name.
@@ -121,30 +130,35 @@ impl Reader {
         if !text.contains("{{") && !text.contains("{%") {
             return Ok(text.into());
         }
-        let environment = self.environment();
-        let rendered = environment.template_from_str(text).and_then(|template| {
-            self.state.lock().used_names.extend(template.undeclared_variables(false));
-            template.render(Serde(&*self.defines))
-        });
-        rendered.map_err(|cause| {
-            let line = cause.line().unwrap_or(1);
-            let inner = self.state.lock().failure.take();
-            inner.unwrap_or_else(|| describe(&cause, text)).at(format!("{name}:{line}"))
-        })
+        let context = Serde(&*self.defines).into();
+        let rendered = jinja::render(self.environment(), text, context, &self.budget);
+        let mut state = self.state.lock();
+        let rendered = rendered.map_err(|cause| {
+            let place = cause.line().map_or(name.into(), |line| format!("{name}:{line}"));
+            state.failure.take().unwrap_or_else(|| describe(&cause, text)).at(place)
+        })?;
+        state.used_names.extend(rendered.names);
+        Ok(rendered.text)
     }
 
     fn environment(&self) -> Environment<'static> {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-        environment.set_fuel(Some(FUEL));
         environment.set_debug(true);
         let folder = self.folder.display().to_string();
         environment.add_function("cwd", move || folder.clone());
         let reader = self.clone();
-        environment.add_function("path_exists", move |path: String| reader.find(&path).is_ok());
+        environment.add_function("path_exists", move |path: String| {
+            reader.search(&path).map(|found| found.is_some()).map_err(|error| reader.fail(error))
+        });
         let functions: [(&str, Function); 5] = [
             ("add_to_path", |reader, path, _| {
-                reader.state.lock().search_path.push(reader.folder.join(path));
+                let (folder, search_path) =
+                    (reader.folder.join(path), &mut reader.state.lock().search_path);
+                if !search_path.contains(&folder) {
+                    check_limit("folders to search", search_path.len() + 1, MAX_FOLDERS)?;
+                    search_path.push(folder);
+                }
                 Ok(String::new())
             }),
             ("find_path", |reader, path, _| Ok(reader.find(path)?.display().to_string())),
@@ -163,23 +177,32 @@ impl Reader {
         for (name, function) in functions {
             let reader = self.clone();
             environment.add_function(name, move |path: String, keys: Option<String>| {
-                function(&reader, &path, keys.as_deref().unwrap_or("")).map_err(|error| {
-                    reader.state.lock().failure = Some(error);
-                    minijinja::Error::from(minijinja::ErrorKind::InvalidOperation)
-                })
+                function(&reader, &path, keys.as_deref().unwrap_or(""))
+                    .map_err(|error| reader.fail(error))
             });
         }
         environment
     }
 
+    fn fail(&self, error: Error) -> minijinja::Error {
+        self.state.lock().failure = Some(error);
+        minijinja::ErrorKind::InvalidOperation.into()
+    }
+
     /// Looks beside the template, then along `add_to_path`, then in the working folder.
-    fn find(&self, path: &str) -> Result<PathBuf> {
-        let added = self.state.lock().search_path.clone();
-        let candidates = [&self.folder].into_iter().chain(&added).map(|folder| folder.join(path));
-        candidates
+    fn search(&self, path: &str) -> Result<Option<PathBuf>> {
+        let mut state = self.state.lock();
+        state.lookups += state.search_path.len() + 2;
+        check_limit("places searched for files", state.lookups, MAX_LOOKUPS)?;
+        let folders = [&self.folder].into_iter().chain(&state.search_path);
+        Ok(folders
+            .map(|folder| folder.join(path))
             .chain([path.into()])
-            .find(|found| found.exists())
-            .ok_or_else(|| Error::invalid(format!("cannot find `{path}` to include")))
+            .find(|found| found.exists()))
+    }
+
+    fn find(&self, path: &str) -> Result<PathBuf> {
+        self.search(path)?.ok_or_else(|| Error::invalid(format!("cannot find `{path}` to include")))
     }
 
     /// The part of a file under dot-separated keys.
@@ -229,9 +252,7 @@ fn describe(cause: &minijinja::Error, text: &str) -> Error {
     let source = cause.range().and_then(|range| text.get(range)).unwrap_or_default();
     let detail = cause.detail().map_or(String::new(), |detail| format!(" ({detail})"));
     match cause.kind() {
-        minijinja::ErrorKind::OutOfFuel => {
-            Error::limit(format!("the template passes the limit of {FUEL} steps"))
-        }
+        minijinja::ErrorKind::OutOfFuel => Error::limit(jinja::limit_passed(cause)),
         minijinja::ErrorKind::UndefinedError => Error::invalid(format!(
             "`{source}` uses an undefined name{detail}; set it with -D name=value"
         )),

@@ -1,0 +1,139 @@
+//! Runs Jinja within bounds on time, memory and stack.
+//!
+//! The engine's fuel bounds steps and new bytes. It does not see a value that shares its parts or
+//! holds itself, nor a long chain of operators, each of which would hang or overflow the stack.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use minijinja::machinery::{self, Instruction, Instructions, Token};
+use minijinja::value::ValueKind;
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
+
+/// For all templates of one problem together.
+const MAX_STEPS: u64 = 2_000_000;
+const MAX_VISITS: u64 = 2_000_000;
+const MAX_VALUE_DEPTH: usize = 32;
+const MAX_TAG_TOKENS: usize = 2048;
+const MAX_BRANCHES: usize = 256;
+const MAX_RECURSION: usize = 100;
+/// The filter that weighs a value; no template can spell its name.
+const WEIGH: &str = "<weigh>";
+
+/// What the templates of one problem have spent.
+#[derive(Default)]
+pub struct Budget {
+    steps: AtomicU64,
+    visits: AtomicU64,
+}
+
+/// A template's text, and the names that it takes from outside.
+pub struct Rendered {
+    pub text: String,
+    pub names: HashSet<String>,
+}
+
+/// Every refusal for size has the kind `OutOfFuel`, and its cause as the detail.
+pub fn render(
+    mut environment: Environment,
+    source: &str,
+    context: Value,
+    budget: &Arc<Budget>,
+) -> Result<Rendered, Error> {
+    check_chains(source)?;
+    environment.set_fuel(Some(MAX_STEPS.saturating_sub(budget.steps.load(Relaxed))));
+    environment.set_recursion_limit(MAX_RECURSION);
+    let shared = budget.clone();
+    environment.add_filter(WEIGH, move |value: Value| shared.weigh(&value, 0).map(|()| value));
+
+    let template = environment.template_from_str(source)?;
+    let compiled = machinery::get_compiled_template(&template);
+    let code = with_weighing(&compiled.instructions);
+    let blocks: BTreeMap<_, _> =
+        compiled.blocks.iter().map(|(&name, block)| (name, with_weighing(block))).collect();
+    let mut text = String::new();
+    let mut output = machinery::make_string_output(&mut text);
+    let (_, state) =
+        machinery::eval(&environment, &code, context, &blocks, &mut output, AutoEscape::None)?;
+    budget.steps.fetch_add(state.fuel_levels().map_or(0, |(spent, _)| spent), Relaxed);
+    Ok(Rendered { text, names: template.undeclared_variables(false) })
+}
+
+/// The cause of an `OutOfFuel` error.
+pub fn limit_passed(error: &Error) -> String {
+    let limit = error.detail().map_or(format!("{MAX_STEPS} steps"), String::from);
+    format!("the template passes the limit of {limit}")
+}
+
+fn within<T: PartialOrd + std::fmt::Display>(count: T, limit: T, what: &str) -> Result<(), Error> {
+    match count <= limit {
+        true => Ok(()),
+        false => Err(Error::new(ErrorKind::OutOfFuel, format!("{limit} {what}"))),
+    }
+}
+
+/// The parser bounds brackets, but it nests `a + b + c` and each `elif` too.
+fn check_chains(source: &str) -> Result<(), Error> {
+    let (mut in_tag, mut branches) = (0, 0);
+    // The parser reports a bad token, with its place.
+    for (token, _) in machinery::tokenize(source, false, Default::default()).map_while(Result::ok) {
+        in_tag =
+            if matches!(token, Token::VariableStart | Token::BlockStart) { 0 } else { in_tag + 1 };
+        branches += usize::from(matches!(token, Token::Ident("elif")));
+        within(in_tag, MAX_TAG_TOKENS, "words and signs in one tag")?;
+        within(branches, MAX_BRANCHES, "`elif` tags")?;
+    }
+    Ok(())
+}
+
+/// The same code, weighing every value that may hold more than the fuel it cost.
+fn with_weighing<'a>(code: &Instructions<'a>) -> Instructions<'a> {
+    use Instruction::*;
+    let is_weighed = |step: &Instruction| matches!(step, Lookup(_) | Mul | ApplyFilter(..));
+    let steps = || (0..).map_while(|index| Some((index, code.get(index)?)));
+    let mut moved_to = vec![0];
+    for (index, step) in steps() {
+        moved_to.push(moved_to[index as usize] + 1 + u32::from(is_weighed(step)));
+    }
+    let mut weighed = Instructions::new(code.name(), code.source());
+    for (index, step) in steps() {
+        let mut moved = step.clone();
+        if let Iterate(target)
+        | Jump(target)
+        | JumpIfFalse(target)
+        | JumpIfFalseOrPop(target)
+        | JumpIfTrueOrPop(target)
+        | BuildMacro(_, target, _) = &mut moved
+        {
+            *target = moved_to[*target as usize];
+        }
+        match code.get_span(index) {
+            Some(span) => weighed.add_with_span(moved, span),
+            None => weighed.add_with_line(moved, code.get_line(index).unwrap_or(1) as u16),
+        };
+        if is_weighed(step) {
+            weighed.add(ApplyFilter(WEIGH, Some(1), !0));
+        }
+    }
+    weighed
+}
+
+impl Budget {
+    /// Charges for a value as if none of its parts were shared.
+    fn weigh(&self, value: &Value, depth: usize) -> Result<(), Error> {
+        within(depth, MAX_VALUE_DEPTH, "levels in a value")?;
+        let weight = 1 + value.as_bytes().map_or(0, |text| text.len() as u64 / 16);
+        within(self.visits.fetch_add(weight, Relaxed), MAX_VISITS, "items read")?;
+        let kind = value.kind();
+        if matches!(kind, ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
+            for item in value.try_iter().into_iter().flatten() {
+                self.weigh(&item, depth + 1)?;
+                if kind == ValueKind::Map {
+                    self.weigh(&value.get_item(&item)?, depth + 1)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+"""The interface only grows, and follows one set of conventions."""
+
+import re
+
+import header
+import interface
+import pytest
+from header import ERROR, FUNCTIONS, HANDLES, STRUCTS
+from interface import recorded
+
+
+@pytest.fixture(scope="module")
+def facts():
+    return interface.facts()
+
+
+def test_nothing_in_the_record_has_changed_or_gone(facts):
+    lost = sorted(interface.read_record() - facts)
+    assert not lost, "programs rely on these lines of tests/interface.txt:\n" + "\n".join(lost)
+
+
+@pytest.mark.parametrize("name", recorded(header.FALLIBLE))
+def test_arguments_come_in_one_order(name):
+    names, types = zip(*FUNCTIONS[name].parameters.items(), strict=True)
+    if name.endswith("_init"):
+        assert types == (f"{name.removesuffix('_init')} *", "size_t")
+        return
+    assert (names[-1], types[-1]) == ("error", ERROR)
+    assert not any(c_type.endswith("**") for c_type in types[:-2]), "one pointer output, the last"
+    if "const plansmith_control *" in types:
+        after = types[types.index("const plansmith_control *") + 1 :]
+        assert not any(c_type.startswith("const") for c_type in after), (
+            "the control ends the inputs"
+        )
+    if subject := header.subject(name):
+        assert name.startswith(f"{subject}_") or name == f"{header.made_by(name)}_new"
+
+
+def test_every_handle_has_a_free_and_every_growable_input_an_init():
+    for handle in HANDLES:
+        result, parameters = FUNCTIONS[f"{handle}_free"]
+        assert (result, *parameters.values()) == ("void", f"{handle} *")
+    inputs = {c_type for name in FUNCTIONS for c_type in FUNCTIONS[name].parameters.values()}
+    for struct in STRUCTS:
+        if header.is_growable(struct) and f"const {struct} *" in inputs:
+            assert f"{struct}_init" in FUNCTIONS
+
+
+def test_every_flag_is_explained():
+    for words, text in interface.helps():
+        assert not re.findall(r"(?m)^ +(?:-\w, )?--[\w-]+(?: <.*>)? *\n(?! {8,}\w)", text), words
