@@ -102,6 +102,9 @@
 // A count would not fit 64 bits.
 #define PLANSMITH_MAPPING_INVALID_OVERFLOW 7
 
+// A sparse format has too few ranks for the loops, or does not match that of the next level.
+#define PLANSMITH_MAPPING_INVALID_FORMAT 8
+
 // A loop's iterations run one after another.
 #define PLANSMITH_MAPPING_AXIS_TIME 0
 
@@ -119,6 +122,9 @@
 
 // Branch-and-bound alone.
 #define PLANSMITH_MAPPING_METHOD_EXACT 2
+
+// No search: the mapping that the files gave, as when sweeping the designs under one mapping.
+#define PLANSMITH_MAPPING_METHOD_GIVEN 3
 
 // In the arena, from the kernel that writes it to the last that reads it.
 #define PLANSMITH_MEMORY_INTERMEDIATE 0
@@ -457,10 +463,16 @@ typedef struct plansmith_mapping_summary {
   double edp;
   // The area of the whole architecture.
   double area_um2;
-  // No mapping of this layer takes fewer cycles.
+  // No dense mapping of this layer takes fewer cycles.
   uint64_t ideal_cycles;
-  // No mapping of this layer takes less energy.
+  // No dense mapping of this layer takes less energy.
   double ideal_energy_pj;
+  // The product of the dimensions, of which a sparse design runs only `computes`.
+  uint64_t algorithmic_computes;
+  // The computes that take a cycle and do nothing.
+  uint64_t gated_computes;
+  // The computes that the compute unit jumps over.
+  uint64_t skipped_computes;
 } plansmith_mapping_summary;
 
 // One tensor at one level, in words and for one instance. All is 0 if the tensor bypasses it.
@@ -477,8 +489,24 @@ typedef struct plansmith_mapping_accesses {
   uint64_t fills;
   // Words written from below.
   uint64_t updates;
-  // The energy of all instances' accesses.
+  // The energy of all instances' accesses, metadata included.
   double energy_pj;
+  // The reads of a dense design.
+  uint64_t algorithmic_reads;
+  // The fills of a dense design.
+  uint64_t algorithmic_fills;
+  // The updates of a dense design.
+  uint64_t algorithmic_updates;
+  // Reads that this level idles through.
+  uint64_t gated_reads;
+  // Updates that this level idles through.
+  uint64_t gated_updates;
+  // Reads that this level jumps over.
+  uint64_t skipped_reads;
+  // Updates that this level jumps over.
+  uint64_t skipped_updates;
+  // The metadata of the fullest tile, in bits.
+  uint64_t metadata_bits;
 } plansmith_mapping_accesses;
 
 // The score of one row. It is kept in arrays, so it will never grow.
@@ -547,6 +575,20 @@ typedef struct plansmith_mapping_level {
   double leak_energy_pj;
   // The area of one instance.
   double area_um2;
+  // Bits of sparse metadata moved by one access; with 0, the default, metadata costs nothing.
+  uint64_t metadata_width;
+  // Rows of that width. They bound the metadata only if `entries` bounds the data.
+  uint64_t metadata_depth;
+  // Bits in a coordinate or a pointer, where a format states none.
+  uint64_t metadata_word_bits;
+  // Not 0 if it can compress the outputs that it sends to a compressed level.
+  uint64_t compresses;
+  // Not 0 if it can decompress what it takes from a compressed level.
+  uint64_t decompresses;
+  // The energy to read a row of metadata; NaN, the default, for none.
+  double metadata_read_energy_pj;
+  // The energy to write a row of metadata; NaN, the default, for none.
+  double metadata_write_energy_pj;
 } plansmith_mapping_level;
 
 // What to search for. Set it up with plansmith_mapping_options_init.
@@ -1434,6 +1476,22 @@ plansmith_code plansmith_mapping_problem_parse(const char *yaml,
                                                struct plansmith_mapping_problem **problem,
                                                struct plansmith_error **error);
 
+// A copy with another density for one tensor. `distribution` is "fixed-structured" or
+// "hypergeometric", with a `value` above 0 and at most 1, or "banded", with the band's width.
+plansmith_code plansmith_mapping_problem_with_density(const struct plansmith_mapping_problem *problem,
+                                                      const char *tensor,
+                                                      const char *distribution,
+                                                      double value,
+                                                      struct plansmith_mapping_problem **changed,
+                                                      struct plansmith_error **error);
+
+// A copy with other formats, gating and skipping, from YAML or JSON: a list of Timeloop's targets,
+// alone or under `sparse_optimizations`. An empty list makes it dense.
+plansmith_code plansmith_mapping_problem_with_sparse_optimizations(const struct plansmith_mapping_problem *problem,
+                                                                   const char *yaml,
+                                                                   struct plansmith_mapping_problem **changed,
+                                                                   struct plansmith_error **error);
+
 // The whole problem as one YAML file in Timeloop's flat form.
 plansmith_code plansmith_mapping_problem_to_yaml(const struct plansmith_mapping_problem *problem,
                                                  char **yaml,
@@ -1526,8 +1584,8 @@ plansmith_code plansmith_map_search_json(const char *problem,
                                          struct plansmith_error **error);
 
 // Prepares a study. Each of `layers` is a file or a folder of them, and takes the place of the
-// inputs' own problem. Each of `sweeps` is like "size:Global=4096,8192", "array:PE=8x8,16x16" or
-// "define:BITS=8,16". Either list may be empty.
+// inputs' own problem. Each of `sweeps` is like "size:Global=4096,8192", "array:PE=8x8,16x16",
+// "density:Weights=0.1,0.5" or "define:BITS=8,16". Either list may be empty.
 plansmith_code plansmith_mapping_study_new(const struct plansmith_mapping_inputs *inputs,
                                            const char *const *layers,
                                            size_t layer_count,
@@ -2089,8 +2147,8 @@ plansmith_code plansmith_placement_score_to_json(const struct plansmith_placemen
 
 // A Gantt chart, GPUs against time.
 plansmith_code plansmith_placement_score_to_svg(const struct plansmith_placement_score *score,
-                                                   char **svg,
-                                                   struct plansmith_error **error);
+                                                char **svg,
+                                                struct plansmith_error **error);
 
 // The timeline as Chrome trace JSON, which Perfetto opens.
 plansmith_code plansmith_placement_score_chrome_trace(const struct plansmith_placement_score *score,
@@ -2155,9 +2213,9 @@ plansmith_code plansmith_placement_solution_excess_bytes(const struct plansmith_
                                                          struct plansmith_error **error);
 
 // When no plan fits, a sentence that names the GPU, the calls and the bytes; otherwise empty.
-plansmith_code plansmith_placement_solution_overflow(const struct plansmith_placement_solution *solution,
-                                                     char **text,
-                                                     struct plansmith_error **error);
+plansmith_code plansmith_placement_solution_reason(const struct plansmith_placement_solution *solution,
+                                                   char **text,
+                                                   struct plansmith_error **error);
 
 // What `plansmith place --json` prints.
 plansmith_code plansmith_placement_solution_to_json(const struct plansmith_placement_solution *solution,

@@ -3,8 +3,6 @@
 //! Each module takes a validated problem to a result. All share one [`Error`], one [`Control`]
 //! for searches and one [`Status`] for how a search ended.
 
-#![allow(dead_code, unused_imports, unused_macros)]
-
 pub mod checkpoint;
 pub mod estimate;
 pub mod mapping;

@@ -2,7 +2,7 @@
 //!
 //!     cargo bench --bench mapper -- [--accelforge PYTHON] [--only PART]
 //!
-//! The parts are network, second, exercises, proofs and accelforge. With `TIMELOOP_MODEL` set to a
+//! The parts are network, second, exercises, sparse, proofs and accelforge. With `TIMELOOP_MODEL` set to a
 //! built `timeloop-model`, that checks the cost of the mappings found.
 
 #[path = "../../tests/common/mod.rs"]
@@ -33,8 +33,10 @@ fn main() {
         runs("network").then(|| network(&folder));
         runs("second")
             .then(|| one_second("timeloop-mapper's after 120 s", rivals::timeloop_mapper(&folder)));
-        runs("exercises")
-            .then(|| one_second("the published mapping's", rivals::exercises(&folder)));
+        for (part, sparse) in [("exercises", false), ("sparse", true)] {
+            let rivals = || rivals::exercises(&folder, sparse);
+            runs(part).then(|| one_second("the published mapping's", rivals()));
+        }
         runs("proofs").then(|| proofs(&folder));
     }
     runs("accelforge").then(|| accelforge(value("--accelforge")));

@@ -79,9 +79,14 @@ fn timeloop_time(program: &Path, folder: &Path, cases: &[&Case]) -> f64 {
 fn main() {
     let Some(folder) = common::shared("reference/mapping") else { return };
     let program = timeloop::program();
-    for (name, least_share, least_ratio) in [("plain", 100, 5000), ("sliding", 99, 5000)] {
+    for (name, least_share, least_ratio) in
+        [("plain", 100, 5000), ("sliding", 99, 5000), ("sparse", 95, 1000)]
+    {
         let suite = cases::suite(&folder.join(format!("{name}.jsonl")));
-        let agreeing = suite.iter().filter(|case| case.differences().is_empty()).count();
+        let compare =
+            if name == "sparse" { cases::sparse_differences } else { cases::exact_differences };
+        let agrees = |case: &&Case| compare(&case.record["expected"], &case.answer()).is_empty();
+        let agreeing = suite.iter().filter(agrees).count();
         println!("{name}: {agreeing} of {} cases agree (target {least_share}%)", suite.len());
 
         let valid: Vec<&Case> =

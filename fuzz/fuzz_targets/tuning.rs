@@ -16,12 +16,12 @@ fn try_a_few(mut tuner: Tuner) {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let options = Options::default();
-    if let Some(space) = Space::from_json(text).ok().filter(|space| space.count() < 1000) {
+    if let Some(space) = Space::parse(text).ok().filter(|space| space.count() < 1000) {
         try_a_few(Tuner::new(&space, &options).unwrap());
     } else if text.contains("label") {
         let journal = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&journal, text).unwrap();
-        let space = Space::from_json(stored!("space.json")).unwrap();
+        let space = Space::parse(stored!("space.json")).unwrap();
         if let Ok(tuner) = Tuner::resume(&space, &options, &journal, "true") {
             try_a_few(tuner);
         }

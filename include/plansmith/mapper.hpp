@@ -16,6 +16,7 @@ enum class Method : std::int32_t {
   both = PLANSMITH_MAPPING_METHOD_BOTH,
   genetic = PLANSMITH_MAPPING_METHOD_GENETIC,
   exact = PLANSMITH_MAPPING_METHOD_EXACT,
+  given = PLANSMITH_MAPPING_METHOD_GIVEN,
 };
 
 // As plansmith_mapping_options.

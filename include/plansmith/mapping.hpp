@@ -178,6 +178,17 @@ class Problem : public Owner<plansmith_mapping_problem, plansmith_mapping_proble
     return Problem(make(plansmith_mapping_problem_parse, yaml.c_str()));
   }
 
+  // `distribution` is "fixed-structured", "hypergeometric" or "banded".
+  Problem with_density(const std::string &tensor, const std::string &distribution,
+                       double value) const {
+    return Problem(make(plansmith_mapping_problem_with_density, get(), tensor.c_str(),
+                        distribution.c_str(), value));
+  }
+
+  Problem with_sparse_optimizations(const std::string &yaml) const {
+    return Problem(make(plansmith_mapping_problem_with_sparse_optimizations, get(), yaml.c_str()));
+  }
+
   // The mapping that the files gave.
   Mapping mapping() const {
     return Mapping(detail::value<plansmith_mapping_nest *>(plansmith_mapping_problem_nest, get()));

@@ -6,6 +6,7 @@ use super::support::{c_string, free};
 use crate::{Error, ErrorKind};
 
 /// The number in the soname. The interface only grows, so it stays 1.
+#[allow(dead_code, reason = "only the header uses it")]
 pub const PLANSMITH_ABI_VERSION: u32 = 1;
 
 /// What a fallible function returns: PLANSMITH_OK or a PLANSMITH_ERROR_ value.

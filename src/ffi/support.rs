@@ -98,6 +98,12 @@ pub(super) fn item<'a, T>(items: &'a [T], index: usize, what: &str) -> Result<&'
     items.get(index).ok_or_else(|| Error::invalid(format!("no {what} {index}: there are {count}")))
 }
 
+/// What a host's constant stands for.
+pub(super) fn meaning<T: Copy>(constants: &[(i32, T)], given: i32, what: &str) -> Result<T> {
+    let found = constants.iter().find(|(constant, _)| *constant == given);
+    found.map(|each| each.1).ok_or_else(|| Error::invalid(format!("there is no {what} {given}")))
+}
+
 pub(super) fn c_string(text: impl Into<String>) -> CString {
     CString::new(text.into().replace('\0', "\\0")).unwrap_or_default()
 }

@@ -68,7 +68,7 @@ impl Problem {
         &self.workload
     }
 
-    /// This problem with another density for one tensor.
+    /// This problem with another density for one tensor. It counts only with sparse optimizations.
     pub fn with_density(&self, tensor: &str, density: Density) -> Result<Self> {
         let mut problem = self.clone();
         problem.workload.set_density(tensor, density)?;

@@ -11,4 +11,5 @@ mod exhaustive;
 mod reference;
 mod rivals;
 mod search;
+mod sparse;
 mod study;

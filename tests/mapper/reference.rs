@@ -27,5 +27,6 @@ fn timeloops_mapper_is_matched() {
 #[test]
 fn published_mappings_are_matched_under_their_constraints() {
     let Some(folder) = shared("reference/mapping") else { return };
-    assert_no_worse(rivals::exercises(&folder));
+    assert_no_worse(rivals::exercises(&folder, false));
+    assert_no_worse(rivals::exercises(&folder, true));
 }

@@ -7,7 +7,6 @@ use serde_json::Value;
 
 pub struct Rival {
     pub name: String,
-
     pub problem: Problem,
     pub edp: f64,
     /// The constraints that the rival's own mapping breaks.
@@ -44,8 +43,8 @@ pub fn timeloop_mapper(folder: &Path) -> Vec<Rival> {
     records(folder, "mapper.json").into_iter().map(rival).collect()
 }
 
-/// The published mappings of the dense exercises, with each design's own constraints.
-pub fn exercises(folder: &Path) -> Vec<Rival> {
+/// The published mappings of the dense or the sparse exercises, with each design's own constraints.
+pub fn exercises(folder: &Path, sparse: bool) -> Vec<Rival> {
     let rival = |(mut files, record): (Vec<PathBuf>, Value)| {
         let published = Problem::load(&files).unwrap().evaluate_given().unwrap();
         files.retain(|file| !file.to_string_lossy().ends_with(".map.yaml"));
@@ -66,5 +65,5 @@ pub fn exercises(folder: &Path) -> Vec<Rival> {
         }
     };
     let all = records(folder, "exercises.json").into_iter();
-    all.filter(|(_, record)| record["sparse"] == false).map(rival).collect()
+    all.filter(|(_, record)| record["sparse"] == sparse).map(rival).collect()
 }

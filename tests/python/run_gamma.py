@@ -15,14 +15,15 @@ from plansmith import mapping
 np.NINF = -np.inf
 random.sample = lambda items, count, sample=random.sample: sample(sorted(items), count)
 
-for use_io, use_pool in itertools.product([False, True], repeat=2):
-    report = Path(f"report-{use_io}-{use_pool}")
+for use_io, use_pool, use_sparse in itertools.product([False, True], repeat=3):
+    report = Path(f"report-{use_io}-{use_pool}-{use_sparse}")
     gamma = GammaTimeloopEnv(
         fitness_obj=["edp", "utilization"],
         report_dir=str(report),
         use_pool=use_pool,
         use_IO=use_io,
-        use_sparse=False,
+        use_sparse=use_sparse,
+        density={"Weights": 0.5, "Inputs": 0.25, "Outputs": 1},
         explore_bypass=True,
     )
     gamma.run(num_pops=6, num_gens=8)

@@ -59,3 +59,14 @@ def test_a_genome_that_does_not_fit_scores_minus_infinity(env):
     large["l1"]["tile_size"]["Y"], large["l2"]["tile_size"]["Y"] = {"2": 1, "3": 1}, {}
     assert not env.check_tile_fit_buffer(large)
     assert env.run_timeloop(SIZES, large, fitness_obj=GOALS) == [-math.inf] * 4
+
+
+@pytest.mark.parametrize("use_io", [False, True])
+def test_gammas_sparse_design_skips_the_zeros(shared, use_io, tmp_path):
+    folder = shared / "reference/mapping/gamma"
+    density = {"Weights": 0.5, "Inputs": 0.25, "Outputs": 1}
+    dense, sparse = (TimeloopEnv(tmp_path, folder, False, flag, density) for flag in (False, True))
+    fitness = sparse.run_timeloop(SIZES, genome(), 0, use_io, ["latency", "energy"])
+    assert fitness[0] == dense.run_timeloop(SIZES, genome(), 0, use_io)[0] / 8
+    sparse.dump_timeloop_config_files(SIZES, genome(), tmp_path)
+    assert mapping.evaluate(*tmp_path.glob("*.yaml")).energy_pj == pytest.approx(-1e6 * fitness[1])

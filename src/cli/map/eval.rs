@@ -52,7 +52,11 @@ fn source(source: EnergySource) -> &'static str {
 
 pub(super) fn report(evaluation: &Evaluation) -> String {
     match &evaluation.outcome {
-        Ok(cost) => format!("{}\n{}\n\n{}", evaluation.loop_nest, breakdown(cost), summary(cost)),
+        Ok(cost) => {
+            let parts = [Some(breakdown(cost)), savings(cost), Some(summary(cost))];
+            let parts: Vec<String> = parts.into_iter().flatten().collect();
+            format!("{}\n{}", evaluation.loop_nest, parts.join("\n\n"))
+        }
         Err(invalid) => {
             format!("{}\ninvalid: {}", evaluation.loop_nest, printable(&invalid.message))
         }
@@ -89,6 +93,52 @@ fn breakdown(cost: &Cost) -> String {
     )
 }
 
+/// What a sparse design leaves of each count that it changes.
+fn savings(cost: &Cost) -> Option<String> {
+    let mut rows = Vec::new();
+    let mut add = |names: [&str; 3], counts: [u64; 5]| {
+        if counts[0] != counts[1] || counts[4] > 0 {
+            let counts = counts.map(|count| count.to_string());
+            rows.push(names.map(String::from).into_iter().chain(counts).collect());
+        }
+    };
+    for level in cost.levels.iter().rev() {
+        for each in &level.tensors {
+            let kinds = [
+                (
+                    "reads",
+                    [
+                        each.algorithmic_reads,
+                        each.reads,
+                        each.gated_reads,
+                        each.skipped_reads,
+                        each.metadata_read_bits,
+                    ],
+                ),
+                ("fills", [each.algorithmic_fills, each.fills, 0, 0, each.metadata_fill_bits]),
+                (
+                    "updates",
+                    [
+                        each.algorithmic_updates,
+                        each.updates,
+                        each.gated_updates,
+                        each.skipped_updates,
+                        each.metadata_update_bits,
+                    ],
+                ),
+            ];
+            kinds
+                .into_iter()
+                .for_each(|(kind, counts)| add([&level.name, &each.name, kind], counts));
+        }
+    }
+    let Cost { algorithmic_computes, computes, gated_computes, skipped_computes, .. } = *cost;
+    add(["compute", "", ""], [algorithmic_computes, computes, gated_computes, skipped_computes, 0]);
+    let header =
+        ["level", "tensor", "access", "algorithmic", "actual", "gated", "skipped", "metadata bits"];
+    (!rows.is_empty()).then(|| table(&header, 3, rows))
+}
+
 fn summary(cost: &Cost) -> String {
     let mut sources = source(cost.energy_source).to_owned();
     if cost.energy_source == EnergySource::Mixed {
@@ -100,17 +150,18 @@ fn summary(cost: &Cost) -> String {
                 .join("; ")
         );
     }
+    let ideal = if savings(cost).is_some() { "dense ideal" } else { "ideal" };
     let lines = [
         format!(
-            "cycles        {} (bound by {}; ideal {})",
+            "cycles        {} (bound by {}; {ideal} {})",
             cost.cycles, cost.bound_by, cost.ideal.cycles
         ),
         format!(
-            "energy        {} (ideal {}), from {sources}",
+            "energy        {} ({ideal} {}), from {sources}",
             energy(cost.energy_pj),
             energy(cost.ideal.energy_pj)
         ),
-        format!("energy-delay  {:.4e} pJ·cycles (ideal {:.4e})", cost.edp, cost.ideal.edp),
+        format!("energy-delay  {:.4e} pJ·cycles ({ideal} {:.4e})", cost.edp, cost.ideal.edp),
         format!("utilisation   {:.2}% ({} computes)", 100.0 * cost.utilization, cost.computes),
         match cost.area_um2 {
             0.0 => "area          0 (no ART; Timeloop's built-in areas are 0)".into(),

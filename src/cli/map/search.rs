@@ -14,6 +14,7 @@ enum MethodFlag {
     Both,
     Genetic,
     Exact,
+    Given,
 }
 
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ pub(super) struct GoalFlags {
     /// edp, energy, latency, utilization or area; several are ranked [default: the mapper section's metrics, or edp]
     #[arg(long, value_delimiter = ',')]
     objective: Vec<Objective>,
-    /// Which searches run
+    /// Which searches run; `given` keeps the mapping in the files
     #[arg(long, value_enum, default_value = "both")]
     method: MethodFlag,
     /// Allow spatial factors that do not divide their dimension
@@ -35,6 +36,7 @@ impl GoalFlags {
             MethodFlag::Both => Method::Both,
             MethodFlag::Genetic => Method::Genetic,
             MethodFlag::Exact => Method::Exact,
+            MethodFlag::Given => Method::Given,
         };
         SearchOptions {
             objectives: self.objective.clone(),

@@ -40,6 +40,9 @@ pub(super) struct Designs {
     /// The arrays below a level, or of a v0.4 node with `spatial:`
     #[arg(long, value_name = "LEVEL=XxY,...")]
     array: Vec<String>,
+    /// The densities of a tensor, or of several together as in A+B=0.1,0.5
+    #[arg(long, value_name = "TENSOR=SHARE,...")]
+    density: Vec<String>,
     /// The values of a name, as for -D
     #[arg(long, value_name = "NAME=VALUE,...")]
     vary: Vec<String>,
@@ -48,13 +51,17 @@ pub(super) struct Designs {
 }
 
 pub(super) fn run_designs(arguments: &Designs, output: Output) -> Result<bool> {
-    let kinds =
-        [("define", &arguments.vary), ("size", &arguments.size), ("array", &arguments.array)];
+    let kinds = [
+        ("define", &arguments.vary),
+        ("size", &arguments.size),
+        ("array", &arguments.array),
+        ("density", &arguments.density),
+    ];
     let sweeps = kinds
         .iter()
         .flat_map(|(kind, flags)| flags.iter().map(move |flag| format!("{kind}:{flag}").parse()))
         .collect::<Result<Vec<Sweep>>>()?;
-    ensure!(!sweeps.is_empty(), "say what to sweep, with --size, --array or --vary");
+    ensure!(!sweeps.is_empty(), "say what to sweep, with --size, --array, --density or --vary");
     run(&arguments.network, &sweeps, output)
 }
 

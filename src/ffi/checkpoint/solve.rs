@@ -7,8 +7,8 @@ use crate::checkpoint::{self, Chain, Curve, Op, Operation, Options, Region, Sche
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{c_status, plansmith_control, plansmith_status, with_control};
 use crate::ffi::support::{
-    Growable, free, guard, item, put_handle, put_string, put_value, read_growable, required, slice,
-    text, write_growable,
+    Growable, free, guard, item, meaning, put_handle, put_string, put_value, read_growable,
+    required, slice, text, write_growable,
 };
 use crate::{Result, Status};
 
@@ -23,7 +23,14 @@ pub const PLANSMITH_CHECKPOINT_LOSS: i32 = 3;
 /// A backward, which frees what its stage kept.
 pub const PLANSMITH_CHECKPOINT_BACKWARD: i32 = 4;
 
-const OPS: [Op; 5] = [Op::ForwardAll, Op::ForwardInput, Op::ForwardNone, Op::Loss, Op::Backward];
+/// In the order of `Op`.
+const OPS: [(i32, Op); 5] = [
+    (PLANSMITH_CHECKPOINT_FORWARD_ALL, Op::ForwardAll),
+    (PLANSMITH_CHECKPOINT_FORWARD_INPUT, Op::ForwardInput),
+    (PLANSMITH_CHECKPOINT_FORWARD_NONE, Op::ForwardNone),
+    (PLANSMITH_CHECKPOINT_LOSS, Op::Loss),
+    (PLANSMITH_CHECKPOINT_BACKWARD, Op::Backward),
+];
 
 /// One step of a schedule.
 #[repr(C)]
@@ -199,9 +206,8 @@ pub unsafe extern "C" fn plansmith_checkpoint_chain_replay(
     put_value(result, error, || {
         // SAFETY: the array holds `count` items.
         let given = unsafe { slice(operations, count, "operations") }?.iter();
-        let operations = given.map(|given| {
-            Ok(Operation::new(*item(&OPS, given.op as u32 as usize, "op")?, given.stage))
-        });
+        let operations =
+            given.map(|given| Ok(Operation::new(meaning(&OPS, given.op, "op")?, given.stage)));
         let operations = operations.collect::<Result<_>>()?;
         let schedule = Schedule::replay(&required(chain, "chain")?.0, operations)?;
         let (memory_bytes, time_s) = (schedule.peak_memory_bytes(), schedule.time_s());
@@ -254,7 +260,7 @@ pub extern "C" fn plansmith_checkpoint_solution_operation(
 ) -> plansmith_code {
     put_value(operation, error, || {
         let found = item(required(solution, "solution")?.operations(), index, "operation")?;
-        Ok(plansmith_checkpoint_operation { op: found.op as i32, stage: found.stage })
+        Ok(plansmith_checkpoint_operation { op: OPS[found.op as usize].0, stage: found.stage })
     })
 }
 

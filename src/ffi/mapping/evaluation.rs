@@ -73,10 +73,16 @@ pub struct plansmith_mapping_summary {
     pub edp: f64,
     /// The area of the whole architecture.
     pub area_um2: f64,
-    /// No mapping of this layer takes fewer cycles.
+    /// No dense mapping of this layer takes fewer cycles.
     pub ideal_cycles: u64,
-    /// No mapping of this layer takes less energy.
+    /// No dense mapping of this layer takes less energy.
     pub ideal_energy_pj: f64,
+    /// The product of the dimensions, of which a sparse design runs only `computes`.
+    pub algorithmic_computes: u64,
+    /// The computes that take a cycle and do nothing.
+    pub gated_computes: u64,
+    /// The computes that the compute unit jumps over.
+    pub skipped_computes: u64,
 }
 
 /// One tensor at one level, in words and for one instance. All is 0 if the tensor bypasses it.
@@ -95,8 +101,24 @@ pub struct plansmith_mapping_accesses {
     pub fills: u64,
     /// Words written from below.
     pub updates: u64,
-    /// The energy of all instances' accesses.
+    /// The energy of all instances' accesses, metadata included.
     pub energy_pj: f64,
+    /// The reads of a dense design.
+    pub algorithmic_reads: u64,
+    /// The fills of a dense design.
+    pub algorithmic_fills: u64,
+    /// The updates of a dense design.
+    pub algorithmic_updates: u64,
+    /// Reads that this level idles through.
+    pub gated_reads: u64,
+    /// Updates that this level idles through.
+    pub gated_updates: u64,
+    /// Reads that this level jumps over.
+    pub skipped_reads: u64,
+    /// Updates that this level jumps over.
+    pub skipped_updates: u64,
+    /// The metadata of the fullest tile, in bits.
+    pub metadata_bits: u64,
 }
 
 // SAFETY: it starts with its size and holds numbers.
@@ -136,22 +158,20 @@ pub unsafe extern "C" fn plansmith_mapping_evaluation_summary(
 ) -> plansmith_code {
     guard(error, || {
         let value = match &required(evaluation, "evaluation")?.0.outcome {
-            &Ok(Cost {
-                cycles, computes, energy_pj, utilization, edp, area_um2, ideal, ..
-            }) => {
-                let (ideal_cycles, ideal_energy_pj) = (ideal.cycles, ideal.energy_pj);
-                plansmith_mapping_summary {
-                    cycles,
-                    computes,
-                    energy_pj,
-                    utilization,
-                    edp,
-                    area_um2,
-                    ideal_cycles,
-                    ideal_energy_pj,
-                    ..Default::default()
-                }
-            }
+            Ok(cost) => plansmith_mapping_summary {
+                cycles: cost.cycles,
+                computes: cost.computes,
+                energy_pj: cost.energy_pj,
+                utilization: cost.utilization,
+                edp: cost.edp,
+                area_um2: cost.area_um2,
+                ideal_cycles: cost.ideal.cycles,
+                ideal_energy_pj: cost.ideal.energy_pj,
+                algorithmic_computes: cost.algorithmic_computes,
+                gated_computes: cost.gated_computes,
+                skipped_computes: cost.skipped_computes,
+                ..Default::default()
+            },
             Err(cause) => plansmith_mapping_summary {
                 invalid: c_violation(cause.violation),
                 needed: cause.needed,
@@ -187,6 +207,14 @@ pub unsafe extern "C" fn plansmith_mapping_evaluation_accesses(
             fills: each.fills,
             updates: each.updates,
             energy_pj: each.energy_pj,
+            algorithmic_reads: each.algorithmic_reads,
+            algorithmic_fills: each.algorithmic_fills,
+            algorithmic_updates: each.algorithmic_updates,
+            gated_reads: each.gated_reads,
+            gated_updates: each.gated_updates,
+            skipped_reads: each.skipped_reads,
+            skipped_updates: each.skipped_updates,
+            metadata_bits: each.metadata_bits,
         });
         // SAFETY: the caller owns `size` bytes.
         unsafe { write_growable(accesses, size, value) }

@@ -80,6 +80,20 @@ pub struct plansmith_mapping_level {
     pub leak_energy_pj: f64,
     /// The area of one instance.
     pub area_um2: f64,
+    /// Bits of sparse metadata moved by one access; with 0, the default, metadata costs nothing.
+    pub metadata_width: u64,
+    /// Rows of that width. They bound the metadata only if `entries` bounds the data.
+    pub metadata_depth: u64,
+    /// Bits in a coordinate or a pointer, where a format states none.
+    pub metadata_word_bits: u64,
+    /// Not 0 if it can compress the outputs that it sends to a compressed level.
+    pub compresses: u64,
+    /// Not 0 if it can decompress what it takes from a compressed level.
+    pub decompresses: u64,
+    /// The energy to read a row of metadata; NaN, the default, for none.
+    pub metadata_read_energy_pj: f64,
+    /// The energy to write a row of metadata; NaN, the default, for none.
+    pub metadata_write_energy_pj: f64,
 }
 
 impl Default for plansmith_mapping_compute {
@@ -115,6 +129,13 @@ impl Default for plansmith_mapping_level {
             update_energy_pj: f64::NAN,
             leak_energy_pj: 0.0,
             area_um2: 0.0,
+            metadata_width: 0,
+            metadata_depth: 0,
+            metadata_word_bits: 0,
+            compresses: 0,
+            decompresses: 0,
+            metadata_read_energy_pj: f64::NAN,
+            metadata_write_energy_pj: f64::NAN,
         }
     }
 }
@@ -259,6 +280,9 @@ pub unsafe extern "C" fn plansmith_mapping_architecture_add_level(
             (given.mesh_x, given.mesh_y, given.word_bits);
         (level.block_size, level.cluster_size, level.is_dram) =
             (given.block_size, given.cluster_size, given.is_dram != 0);
+        (level.metadata_width, level.metadata_depth, level.metadata_word_bits) =
+            (given.metadata_width, given.metadata_depth, given.metadata_word_bits);
+        (level.compresses, level.decompresses) = (given.compresses != 0, given.decompresses != 0);
         [level.read_bandwidth, level.write_bandwidth, level.shared_bandwidth] =
             [given.read_bandwidth, given.write_bandwidth, given.shared_bandwidth]
                 .map(|limit| (limit != f64::INFINITY).then_some(limit));
@@ -268,6 +292,8 @@ pub unsafe extern "C" fn plansmith_mapping_architecture_add_level(
             ("write", given.write_energy_pj),
             ("update", given.update_energy_pj),
             ("leak", given.leak_energy_pj),
+            ("metadata_read", given.metadata_read_energy_pj),
+            ("metadata_write", given.metadata_write_energy_pj),
         ]);
         required(architecture, "architecture")?.0.add_level(level)
     })

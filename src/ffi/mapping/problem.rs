@@ -8,7 +8,7 @@ use super::parts::{
 use crate::Error;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::support::{free, guard, path, put_handle, put_string, required, slice, text};
-use crate::mapping::{Inputs, Problem};
+use crate::mapping::{Density, Inputs, Problem};
 
 /// The files, texts and definitions that describe a problem. Free it with
 /// plansmith_mapping_inputs_free.
@@ -153,6 +153,43 @@ pub unsafe extern "C" fn plansmith_mapping_problem_parse(
     put_handle(problem, error, || {
         // SAFETY: the text is a C string.
         Problem::parse(unsafe { text(yaml, "yaml") }?).map(plansmith_mapping_problem)
+    })
+}
+
+/// A copy with another density for one tensor. `distribution` is "fixed-structured" or
+/// "hypergeometric", with a `value` above 0 and at most 1, or "banded", with the band's width.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_mapping_problem_with_density(
+    problem: Option<&plansmith_mapping_problem>,
+    tensor: *const c_char,
+    distribution: *const c_char,
+    value: f64,
+    changed: Option<&mut *mut plansmith_mapping_problem>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_handle(changed, error, || {
+        // SAFETY: both are C strings.
+        let (tensor, distribution) =
+            unsafe { (text(tensor, "tensor")?, text(distribution, "distribution")?) };
+        let density = Density::named(distribution, value)?;
+        required(problem, "problem")?.0.with_density(tensor, density).map(plansmith_mapping_problem)
+    })
+}
+
+/// A copy with other formats, gating and skipping, from YAML or JSON: a list of Timeloop's targets,
+/// alone or under `sparse_optimizations`. An empty list makes it dense.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_mapping_problem_with_sparse_optimizations(
+    problem: Option<&plansmith_mapping_problem>,
+    yaml: *const c_char,
+    changed: Option<&mut *mut plansmith_mapping_problem>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_handle(changed, error, || {
+        // SAFETY: the text is a C string.
+        let yaml = unsafe { text(yaml, "yaml") }?;
+        let problem = &required(problem, "problem")?.0;
+        problem.with_sparse_optimizations(yaml).map(plansmith_mapping_problem)
     })
 }
 

@@ -25,6 +25,8 @@ pub const PLANSMITH_MAPPING_METHOD_BOTH: i32 = 0;
 pub const PLANSMITH_MAPPING_METHOD_GENETIC: i32 = 1;
 /// Branch-and-bound alone.
 pub const PLANSMITH_MAPPING_METHOD_EXACT: i32 = 2;
+/// No search: the mapping that the files gave, as when sweeping the designs under one mapping.
+pub const PLANSMITH_MAPPING_METHOD_GIVEN: i32 = 3;
 
 /// What to search for. Set it up with plansmith_mapping_options_init.
 #[repr(C)]
@@ -94,6 +96,7 @@ pub(super) unsafe fn read_options(
         PLANSMITH_MAPPING_METHOD_BOTH => Method::Both,
         PLANSMITH_MAPPING_METHOD_GENETIC => Method::Genetic,
         PLANSMITH_MAPPING_METHOD_EXACT => Method::Exact,
+        PLANSMITH_MAPPING_METHOD_GIVEN => Method::Given,
         other => bail!("{other} is not a PLANSMITH_MAPPING_METHOD_"),
     };
     let objectives = names.split_terminator(',').map(str::parse).collect::<Result<_>>()?;

@@ -24,8 +24,8 @@ unsafe fn texts<'a>(array: *const *const c_char, count: usize, name: &str) -> Re
 }
 
 /// Prepares a study. Each of `layers` is a file or a folder of them, and takes the place of the
-/// inputs' own problem. Each of `sweeps` is like "size:Global=4096,8192", "array:PE=8x8,16x16" or
-/// "define:BITS=8,16". Either list may be empty.
+/// inputs' own problem. Each of `sweeps` is like "size:Global=4096,8192", "array:PE=8x8,16x16",
+/// "density:Weights=0.1,0.5" or "define:BITS=8,16". Either list may be empty.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_mapping_study_new(
     inputs: Option<&plansmith_mapping_inputs>,

@@ -7,8 +7,8 @@ use super::space::plansmith_tuning_space;
 use crate::Result;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::support::{
-    Growable, free, guard, item, optional_text, put_handle, put_string, put_value, read_growable,
-    required, slice, text, write_growable,
+    Growable, free, guard, item, meaning, optional_text, put_handle, put_string, put_value,
+    read_growable, required, slice, text, write_growable,
 };
 use crate::tuning::{Goal, Options, Space, Strategy, Trial, Tuner};
 
@@ -26,8 +26,14 @@ pub const PLANSMITH_TUNING_RANDOM: i32 = 2;
 /// In the order of the space.
 pub const PLANSMITH_TUNING_GRID: i32 = 3;
 
-const STRATEGIES: [Strategy; 4] =
-    [Strategy::Gaussian, Strategy::Trees, Strategy::Random, Strategy::Grid];
+const GOALS: [(i32, Goal); 2] =
+    [(PLANSMITH_TUNING_MAX, Goal::Max), (PLANSMITH_TUNING_MIN, Goal::Min)];
+const STRATEGIES: [(i32, Strategy); 4] = [
+    (PLANSMITH_TUNING_GAUSSIAN, Strategy::Gaussian),
+    (PLANSMITH_TUNING_TREES, Strategy::Trees),
+    (PLANSMITH_TUNING_RANDOM, Strategy::Random),
+    (PLANSMITH_TUNING_GRID, Strategy::Grid),
+];
 
 /// Learns from the trials so far, and chooses the next. One thread may use it at a time. The caller
 /// frees it with plansmith_tuning_tuner_free.
@@ -114,8 +120,8 @@ pub(super) unsafe fn new_tuner(
         let given = read_growable(options, "options")?;
         let prior = slice(given.prior, given.prior_count, "prior")?;
         let options = Options {
-            goal: *item(&[Goal::Max, Goal::Min], given.goal as u32 as usize, "goal")?,
-            strategy: *item(&STRATEGIES, given.strategy as u32 as usize, "strategy")?,
+            goal: meaning(&GOALS, given.goal, "goal")?,
+            strategy: meaning(&STRATEGIES, given.strategy, "strategy")?,
             seed: given.seed,
             max_trials: (given.max_trials > 0).then_some(given.max_trials),
             early_stopping: (given.early_stopping > 0).then_some(given.early_stopping),

@@ -32,6 +32,8 @@ pub enum Method {
     Genetic,
     /// Branch-and-bound alone.
     Exact,
+    /// No search: the mapping that the files gave, as when sweeping the designs under one mapping.
+    Given,
 }
 
 /// What to search for.
@@ -137,6 +139,9 @@ impl Problem {
     /// Searches for the best mapping under the constraints. A mapping in the files is only a starting point.
     pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Solution> {
         let watch = Watch::start(control)?;
+        if options.method == Method::Given {
+            return self.given(options);
+        }
         if let Some(refusal) = &self.constraints.unsearchable {
             return Err(refusal.clone());
         }
@@ -204,6 +209,25 @@ impl Problem {
             objectives,
             best,
             front,
+        })
+    }
+
+    fn given(&self, options: &SearchOptions) -> Result<Solution> {
+        ensure!(!options.pareto, "a Pareto front needs a search, and the method `given` has none");
+        let evaluation = self.evaluate_given()?;
+        let obstacle = evaluation.outcome.as_ref().err().cloned();
+        let mapping = self.mapping.clone().filter(|_| obstacle.is_none());
+        Ok(Solution {
+            status: if mapping.is_some() { Status::Feasible } else { Status::Infeasible },
+            objectives: self.objectives(options)?,
+            directives: mapping.iter().map(|each| self.directives(each)).collect::<Result<_>>()?,
+            warnings: evaluation.warnings.clone(),
+            best: mapping.map(|mapping| (mapping, evaluation)),
+            obstacle,
+            bound: None,
+            gap: None,
+            evaluations: 1,
+            front: Vec::new(),
         })
     }
 

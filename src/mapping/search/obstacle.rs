@@ -152,9 +152,9 @@ pub struct Rejections {
 impl Rejections {
     pub fn add(&mut self, times: u64, fault: Fault) {
         let parts = |fault: Fault| match fault {
-            Fault::Capacity { level, needed } | Fault::Fanout { level, needed, .. } => {
-                (fault.violation(), level, needed)
-            }
+            Fault::Capacity { level, needed }
+            | Fault::Metadata { level, needed }
+            | Fault::Fanout { level, needed, .. } => (fault.violation(), level, needed),
             Fault::Underused { level, used } => (fault.violation(), level, u64::MAX - used),
             _ => (fault.violation(), 0, 0),
         };

@@ -8,6 +8,7 @@ use super::space::Space;
 use crate::mapping::model::Fault;
 use crate::mapping::names::{has, members};
 use crate::mapping::row::Kind;
+use crate::mapping::sparse::Flaw;
 use crate::mapping::workload::MAX_DIMENSIONS;
 use crate::watch::Generator;
 
@@ -255,6 +256,33 @@ impl<'a> Variation<'a> {
         })
     }
 
+    /// Frees a rank of a tensor's format: one loop inside its tile joins another of that dimension.
+    fn merge(
+        &self,
+        row: &mut [u32],
+        level: usize,
+        tensor: usize,
+        random: &mut Generator,
+    ) -> Option<()> {
+        let row_now = &*row;
+        let pairs = members(self.space.model.tensors[tensor].relevant).flat_map(|dimension| {
+            let genes = &self.genes[dimension];
+            genes.iter().flat_map(move |from| genes.iter().map(move |to| (from, to)))
+        });
+        let frees_a_rank = |(from, to): &(&Gene, &Gene)| {
+            let [given, held] = [from, to].map(|gene| u64::from(row_now[gene.cell]));
+            from != to
+                && from.level <= level
+                && (from.least, given > 1) == (1, true)
+                && (held > 1 || to.level > level)
+                && to.kind == Kind::Temporal
+                && given * held <= to.most.min(u32::MAX.into())
+        };
+        let (from, to) = pairs.filter(frees_a_rank).choose(random)?;
+        row[to.cell] *= std::mem::replace(&mut row[from.cell], 1);
+        Some(())
+    }
+
     /// Sorts each order as its permutation demands, and lays each level's spatial loops on its mesh.
     pub fn arrange(&self, row: &mut [u32], random: &mut Generator) -> Result<(), Fault> {
         let (space, layout) = (self.space, self.space.layout);
@@ -311,7 +339,7 @@ impl<'a> Variation<'a> {
     pub fn repair(&self, row: &mut [u32], fault: Fault, random: &mut Generator) -> bool {
         let keep = |level: usize| self.space.layout.keep(level);
         match fault {
-            Fault::Capacity { level, .. } => {
+            Fault::Capacity { level, .. } | Fault::Metadata { level, .. } => {
                 self.shrink(row, level, random).is_some() || {
                     let kept = self
                         .optional
@@ -324,6 +352,14 @@ impl<'a> Variation<'a> {
             Fault::Underused { level, .. } => self
                 .move_factor(row, random, |from| from.level > level, |to| to.level <= level)
                 .is_some(),
+            Fault::Format { level, tensor, flaw: Flaw::TooFewRanks { .. } } => {
+                self.merge(row, level, tensor, random).is_some()
+            }
+            // What is left comes from which levels keep the tensor.
+            Fault::Format { tensor, .. } => {
+                let other = self.optional.iter().filter(|each| each.1 == tensor).choose(random);
+                other.map(|&(level, _)| row[keep(level)] ^= 1 << tensor).is_some()
+            }
             Fault::Homeless { tensor } => {
                 let home = self.optional.iter().rfind(|each| each.1 == tensor);
                 home.map(|&(level, _)| row[keep(level)] |= 1 << tensor).is_some()

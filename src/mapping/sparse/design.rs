@@ -48,8 +48,7 @@ impl Density {
 }
 
 impl Workload {
-    /// Sets a tensor's density, once it has its ranks. It counts only in a design with sparse optimizations.
-    pub fn set_density(&mut self, tensor: &str, density: Density) -> Result<()> {
+    pub(in crate::mapping) fn set_density(&mut self, tensor: &str, density: Density) -> Result<()> {
         let index = self.tensor(tensor)?;
         self.check_density(index, density)?;
         self.tensors[index].density = density;

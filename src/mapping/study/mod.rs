@@ -1,5 +1,6 @@
 //! Many searches as one: the layers of a network, on each design of a sweep.
 
+mod chart;
 mod survey;
 mod sweep;
 

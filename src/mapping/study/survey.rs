@@ -1,11 +1,12 @@
 //! The results of a study: tables, totals and the Pareto front of designs.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Study;
+use super::{Study, Sweep};
 use crate::error::ensure;
-use crate::plot::{Chart, Marks};
 use crate::{Result, Status, json, table};
 
 /// The best mapping of one layer.
@@ -64,6 +65,7 @@ pub struct DesignResult {
     /// `None` if some layer has no mapping.
     pub totals: Option<Totals>,
     /// Whether no other design is at least as good in area and energy-delay product, and better in one.
+    /// Only designs under the same densities are compared.
     pub on_front: bool,
     /// The layers in order.
     pub layers: Vec<LayerResult>,
@@ -85,6 +87,9 @@ pub struct Survey {
     pub notes: Vec<String>,
     /// What a user should know about the inputs.
     pub warnings: Vec<String>,
+    /// The positions of the sweeps that vary a density.
+    #[serde(skip)]
+    pub(super) densities: Vec<usize>,
 }
 
 fn weakest(statuses: impl Iterator<Item = Status>) -> Option<Status> {
@@ -99,6 +104,19 @@ fn totals(layers: &[LayerResult]) -> Option<Totals> {
     let cycles = layers.iter().try_fold(0_u64, |sum, layer| sum.checked_add(layer.cycles?))?;
     let energy_pj = layers.iter().map(|layer| layer.energy_pj).sum::<Option<f64>>()?;
     Some(Totals { cycles, energy_pj, edp: energy_pj * cycles as f64 })
+}
+
+fn mark_front(designs: Vec<&mut DesignResult>) {
+    let mut ranked: Vec<_> = designs
+        .into_iter()
+        .filter_map(|design| Some(((design.area_um2, design.totals?.edp), design)))
+        .collect();
+    ranked.sort_by(|a, b| a.0.0.total_cmp(&b.0.0).then(a.0.1.total_cmp(&b.0.1)));
+    let mut last = (0.0, f64::INFINITY);
+    for (point, design) in ranked {
+        design.on_front = point.1 < last.1 || point == last;
+        last = if design.on_front { point } else { last };
+    }
 }
 
 impl Study {
@@ -135,16 +153,14 @@ impl Study {
                 layers,
             });
         }
-        let mut ranked: Vec<_> = designs
-            .iter_mut()
-            .filter_map(|design| Some(((design.area_um2, design.totals?.edp), design)))
-            .collect();
-        ranked.sort_by(|a, b| a.0.0.total_cmp(&b.0.0).then(a.0.1.total_cmp(&b.0.1)));
-        let mut last = (0.0, f64::INFINITY);
-        for (point, design) in ranked {
-            design.on_front = point.1 < last.1 || point == last;
-            last = if design.on_front { point } else { last };
+        let is_density = |&at: &usize| matches!(self.sweeps[at], Sweep::Density(..));
+        let densities: Vec<usize> = (0..self.sweeps.len()).filter(is_density).collect();
+        let mut rivals = BTreeMap::<Vec<String>, Vec<&mut DesignResult>>::new();
+        for design in &mut designs {
+            let workload = densities.iter().map(|&at| design.settings[at].clone()).collect();
+            rivals.entry(workload).or_default().push(design);
         }
+        rivals.into_values().for_each(mark_front);
         let mut seen = std::collections::HashSet::new();
         let mut warnings: Vec<String> = solved
             .iter()
@@ -168,6 +184,7 @@ impl Study {
             notes: self.notes.clone(),
             designs,
             warnings,
+            densities,
         })
     }
 }
@@ -252,35 +269,5 @@ impl Survey {
     /// The table as CSV.
     pub fn to_csv(&self) -> String {
         table::to_csv(self.rows())
-    }
-
-    /// An SVG chart: area against energy-delay product, or each layer's energy without sweeps.
-    pub fn to_svg(&self) -> String {
-        const EDP: &str = "energy-delay product (pJ·cycles)";
-        if let ([design], []) = (&self.designs[..], &self.sweeps[..]) {
-            let points = design
-                .layers
-                .iter()
-                .enumerate()
-                .filter_map(|(position, layer)| Some((position as f64, layer.energy_pj? / 1e6)))
-                .collect();
-            return Chart::new("Energy by layer", "layer", "energy (µJ)")
-                .add("", Marks::Points(points))
-                .to_svg();
-        }
-        let points = |on_front: bool| {
-            let chosen = self.designs.iter().filter(|design| design.on_front == on_front);
-            let mut points: Vec<_> = chosen
-                .filter_map(|design| Some((design.area_um2 / 1e6, design.totals?.edp)))
-                .collect();
-            points.sort_by(|a, b| a.0.total_cmp(&b.0));
-            points
-        };
-        let mut chart = Chart::new("Designs", "area (mm²)", EDP);
-        chart
-            .add("on the Pareto front", Marks::Points(points(true)))
-            .add("beaten", Marks::Points(points(false)))
-            .add("", Marks::Steps(points(true)))
-            .to_svg()
     }
 }

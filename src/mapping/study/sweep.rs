@@ -4,12 +4,12 @@ use std::str::FromStr;
 
 use crate::error::{bail, ensure};
 use crate::mapping::files::fanout_name;
-use crate::mapping::{Architecture, Problem};
+use crate::mapping::{Architecture, Density, Problem};
 use crate::{Error, Result};
 
 /// One thing to vary, and its values.
 ///
-/// As text: `size:Global=4096,8192`, `array:PE=8x8,16x16` or `define:BITS=8,16`.
+/// As text: `size:Global=4096,8192`, `array:PE=8x8,16x16`, `density:A+B=0.1,0.5` or `define:BITS=8,16`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Sweep {
@@ -17,6 +17,8 @@ pub enum Sweep {
     Size(String, Vec<u64>),
     /// The children of a level, or of a v0.4 node's `spatial:`, along X and Y.
     Array(String, Vec<[u64; 2]>),
+    /// The share of nonzeros in some tensors together; each keeps its distribution.
+    Density(Vec<String>, Vec<f64>),
     /// A name for templates and expressions; the files are read again for each value.
     Define(String, Vec<String>),
 }
@@ -40,11 +42,18 @@ impl FromStr for Sweep {
             text.split_once(['x', 'X', '×'])
                 .map_or_else(|| Ok([count(text)?, 1]), |(x, y)| Ok([count(x)?, count(y)?]))
         };
+        let share = |text: &str| {
+            text.parse().map_err(|_| Error::invalid(format!("{name}: `{text}` is not a number")))
+        };
         Ok(match kind {
+            "density" => Self::Density(
+                name.split('+').map(|tensor| tensor.trim().into()).collect(),
+                values.map(share).collect::<Result<_>>()?,
+            ),
             "size" => Self::Size(name.clone(), values.map(count).collect::<Result<_>>()?),
             "array" => Self::Array(name.clone(), values.map(mesh).collect::<Result<_>>()?),
             "define" => Self::Define(name, values.map(str::to_owned).collect()),
-            _ => bail!("there is no sweep `{kind}`; the sweeps are size, array, define"),
+            _ => bail!("there is no sweep `{kind}`; the sweeps are size, array, density, define"),
         })
     }
 }
@@ -59,6 +68,10 @@ impl Sweep {
             Self::Array(level, meshes) => {
                 (format!("{level} array"), meshes.iter().map(|[x, y]| format!("{x}x{y}")).collect())
             }
+            Self::Density(tensors, shares) => (
+                format!("{} density", tensors.join("+")),
+                shares.iter().map(f64::to_string).collect(),
+            ),
             Self::Define(name, values) => (name.clone(), values.clone()),
         }
     }
@@ -68,6 +81,10 @@ impl Sweep {
         let Architecture { mut compute, mut levels } = problem.architecture.clone();
         let note = match self {
             Self::Define(..) => return Ok(None),
+            Self::Density(tensors, shares) => {
+                tensors.iter().try_for_each(|tensor| thin(problem, tensor, shares[index]))?;
+                return Ok(None);
+            }
             Self::Size(name, sizes) => {
                 let level = &mut levels[problem.architecture.level(name)?];
                 let Some(old) = level.entries.filter(|&old| old > 0) else {
@@ -75,6 +92,7 @@ impl Sweep {
                 };
                 let ratio = sizes[index] as f64 / old as f64;
                 level.entries = Some(sizes[index]);
+                level.metadata_depth = (level.metadata_depth as f64 * ratio).ceil() as u64;
                 level.area_um2 *= ratio;
                 level.energy_pj.iter_mut().for_each(|(action, energy)| {
                     *energy *= if action == "leak" { ratio } else { ratio.sqrt() }
@@ -113,4 +131,18 @@ impl Sweep {
         levels.into_iter().try_for_each(|level| problem.architecture.add_level(level))?;
         Ok(Some(note))
     }
+}
+
+fn thin(problem: &mut Problem, tensor: &str, share: f64) -> Result<()> {
+    let workload = &mut problem.workload;
+    let density = match workload.tensors[workload.tensor(tensor)?].density {
+        Density::FixedStructured(_) => Density::FixedStructured(share),
+        Density::Hypergeometric(_) => Density::Hypergeometric(share),
+        Density::Banded(_) => bail!("{tensor} is banded; vary a name for its band_width instead"),
+    };
+    ensure!(
+        !problem.optimizations.is_empty(),
+        "the density of {tensor} changes nothing, since the files have no `sparse_optimizations`"
+    );
+    workload.set_density(tensor, density)
 }

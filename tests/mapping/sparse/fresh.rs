@@ -63,9 +63,6 @@ fn random_sparse_designs_match_timeloop() {
         let problem = Problem::parse(&text).unwrap();
         // Every other case goes through our own writer.
         let text = if seed % 2 == 0 { text } else { problem.to_yaml().unwrap() };
-        if let Some(folder) = std::env::var_os("DUMP") {
-            std::fs::write(Path::new(&folder).join(format!("{seed}.yaml")), &text).unwrap();
-        }
         (Vec::new(), text, answer(&problem, problem.mapping().unwrap()))
     });
 }

@@ -1,5 +1,6 @@
 //! Sparse designs.
 
+mod files;
 mod fresh;
 mod random;
 mod walker;

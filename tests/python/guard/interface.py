@@ -7,7 +7,6 @@ import re
 import child
 import griffe
 import header
-import pytest
 
 from plansmith._ffi import ffi
 
@@ -17,13 +16,6 @@ TITLE = "# What every later release keeps. scripts/interface adds lines; none ma
 
 def read_record():
     return set(RECORD.read_text().splitlines()[1:])
-
-
-def recorded(functions):
-    """Test cases for functions; those that are not yet in the record are skipped."""
-    known = set(re.findall(r"(?m)^c function (\w+)", RECORD.read_text()))
-    skip = pytest.mark.skip(reason="not yet in tests/interface.txt")
-    return [pytest.param(name, marks=() if name in known else skip) for name in functions]
 
 
 def _signature(function):

@@ -9,7 +9,6 @@ import header
 import pytest
 from calls import TEXT, TEXTS, Call, is_set_up, is_stateful, use
 from header import ALIASES, CALLBACKS, ERROR, FUNCTIONS, HANDLES, STRUCTS, target
-from interface import recorded
 
 from plansmith._ffi import ffi, lib
 
@@ -24,7 +23,7 @@ NUMBERS = {
     "uint64_t": [0, 99, 2**32, 2**48, 2**63, 2**64 - 1],
     "size_t": [0, 99, 2**32, *HUGE_LENGTHS],
 }
-ENUMS = {"kind", "axis", "role", "op", "method", "goal", "strategy"}
+ENUMS = {"kind", "axis", "role", "op", "method", "goal", "strategy", "target"}
 LENGTH = re.compile(r"count$|^(length|rank|rows|columns|gpus|stages)$")
 
 
@@ -80,7 +79,7 @@ def try_all(function):
                 print(f"{case}: {str(cause).splitlines()[0]}")
 
 
-@pytest.mark.parametrize("function", recorded(header.FALLIBLE))
+@pytest.mark.parametrize("function", header.FALLIBLE)
 def test_hostile_arguments_give_a_status_and_print_nothing(function, tmp_path):
     (tmp_path / "case").write_text("valid arguments")
     outcome = child.run(lambda: try_all(function), tmp_path)

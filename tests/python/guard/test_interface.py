@@ -6,7 +6,6 @@ import header
 import interface
 import pytest
 from header import ERROR, FUNCTIONS, HANDLES, STRUCTS
-from interface import recorded
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +18,12 @@ def test_nothing_in_the_record_has_changed_or_gone(facts):
     assert not lost, "programs rely on these lines of tests/interface.txt:\n" + "\n".join(lost)
 
 
-@pytest.mark.parametrize("name", recorded(header.FALLIBLE))
+def test_everything_new_is_in_the_record(facts):
+    new = sorted(facts - interface.read_record())
+    assert not new, "run scripts/interface to record:\n" + "\n".join(new)
+
+
+@pytest.mark.parametrize("name", header.FALLIBLE)
 def test_arguments_come_in_one_order(name):
     names, types = zip(*FUNCTIONS[name].parameters.items(), strict=True)
     if name.endswith("_init"):

@@ -27,6 +27,7 @@ SQUARE = """{"tensors": [{"name": "x", "bytes": 8, "role": "input"},
              "kernels": [{"name": "square", "inputs": ["x"], "outputs": ["y"]}]}"""
 ROW = [2, 2, 3, 2, 0, 1, 2, 2, 1, 0, 1, 2, 1, 5, 2, 1, 2, 0, 2, 1, 1, 1, 1, 0, 1, 2, 3, 7]
 SOLUTION = command("map search mapping-search.yaml --evaluations 64 --json").stdout
+SKIPPING = "[{name: MAC, compute_optimization: [{type: skipping}]}]"
 LOOPS = "[{target: DRAM, type: temporal, factors: M8 N4 K6}]"
 
 # By the start of the name of a function or a struct; a longer start wins. Without an entry a
@@ -46,6 +47,7 @@ ARGUMENTS = {
     },
     "checkpoint_table_costs": {"count": 31 * 5 * 5},
     "checkpoint_table_choices": {"count": 31 * 5 * 5},
+    "estimate": {"csv": text("runs.csv"), "file": file("runs.csv")},
     "map_eval_json": {"problem": text("mapping-flat.yaml")},
     "map_search_json": {"problem": text("mapping-search.yaml")},
     "mapping_problem_search": {"problem": {"yaml": text("mapping-search.yaml")}},
@@ -61,6 +63,8 @@ ARGUMENTS = {
     "mapping_nest_add_loop": {"level": "Buffer", "dimension": "K", "axis": 2},
     "mapping_problem_parse": {"yaml": text("mapping-flat.yaml")},
     "mapping_problem_parse_nest": {"yaml": LOOPS},
+    "mapping_problem_with_density": {"distribution": "hypergeometric", "value": 0.5},
+    "mapping_problem_with_sparse_optimizations": {"yaml": SKIPPING},
     "mapping_problem_load": {"files": [file("mapping-flat.yaml")], "count": 1},
     "mapping_inputs_add_file": {"file": file("mapping-flat.yaml")},
     "mapping_inputs_add_text": {"yaml": text("mapping-search.yaml")},
@@ -81,6 +85,9 @@ ARGUMENTS = {
     "memory_graph_find_kernel": {"name": "relu"},
     "place_json": {"problem": text("placement.json")},
     "placement": {"call": "sample", "from": "learn", "to": "sample", "gpus": 2, "gpu_ids": [0, 1]},
+    "placement_answer": {"call": "actor_train"},
+    "placement_job": {"yaml": text("job.yaml"), "file": file("job.yaml"), "target": 2},
+    "placement_job_with_current": {"plan": {"json": text("job-plan.json")}},
     "placement_layout": {"time_us": 5, "dp": 2, "meshes": [0], "mesh_count": 1},
     "placement_problem_parse": {"json": text("placement.json")},
     "placement_problem_load": {"file": file("placement.json")},

@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class Ideal:
-    """Figures that no mapping beats, if the outermost level keeps every tensor."""
+    """Figures that no dense mapping beats, if the outermost level keeps every tensor."""
 
     cycles: int
     energy_pj: float
@@ -29,6 +29,9 @@ class Evaluation:
     edp: float = math.inf
     utilization: float = 0.0
     computes: int = 0
+    algorithmic_computes: int = 0
+    gated_computes: int = 0
+    skipped_computes: int = 0
     area_um2: float = 0.0
     bound_by: str | None = None
     energy_source: str | None = None

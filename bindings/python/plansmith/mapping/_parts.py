@@ -78,6 +78,13 @@ class Architecture:
         update_energy_pj: float | None = None,
         leak_energy_pj: float = 0.0,
         area_um2: float = 0.0,
+        metadata_width: int = 0,
+        metadata_depth: int = 0,
+        metadata_word_bits: int = 0,
+        compresses: bool = False,
+        decompresses: bool = False,
+        metadata_read_energy_pj: float | None = None,
+        metadata_write_energy_pj: float | None = None,
     ) -> "Architecture":
         """Add a level above the others. Sizes are in words, for one instance; None is unbounded."""
         figures = {key: given for key, given in locals().items() if key not in _NOT_FIELDS}

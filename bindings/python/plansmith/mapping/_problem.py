@@ -90,6 +90,20 @@ class Problem:
             return None
         return Mapping._made_by(lib.plansmith_mapping_problem_nest, self._handle)
 
+    def with_density(
+        self, tensor: str, value: float, *, distribution: str = "fixed-structured"
+    ) -> "Problem":
+        """A copy with another density for one tensor; for "banded", `value` is the band's width."""
+        change = lib.plansmith_mapping_problem_with_density
+        return self._made_by(change, self._handle, tensor, distribution, value)
+
+    def with_sparse_optimizations(
+        self, targets: str | abc.Sequence[abc.Mapping[str, Any]] | abc.Mapping[str, Any]
+    ) -> "Problem":
+        """A copy with other formats, gating and skipping: Timeloop's targets, or YAML of them."""
+        change = lib.plansmith_mapping_problem_with_sparse_optimizations
+        return self._made_by(change, self._handle, to_json(targets))
+
     def _nest(self, mapping: AnyMapping) -> Any:
         if isinstance(mapping, Mapping):
             return mapping._handle

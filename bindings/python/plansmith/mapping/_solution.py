@@ -11,10 +11,10 @@ from .._control import Status
 from .._ffi import Error, ffi, growable, handle, lib, text
 from ._evaluation import Evaluation, from_report
 
-Method = Literal["both", "genetic", "exact"]
+Method = Literal["both", "genetic", "exact", "given"]
 Objectives = str | Sequence[str]
 
-_METHODS = ("both", "genetic", "exact")
+_METHODS = ("both", "genetic", "exact", "given")
 
 
 @dataclass(frozen=True, kw_only=True)

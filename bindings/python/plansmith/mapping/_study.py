@@ -93,6 +93,7 @@ def sweep(
     *sources: Source,
     sizes: abc.Mapping[str, abc.Iterable[int]] | None = None,
     arrays: abc.Mapping[str, abc.Iterable[tuple[int, int]]] | None = None,
+    densities: abc.Mapping[str, abc.Iterable[float]] | None = None,
     vary: abc.Mapping[str, abc.Iterable[object]] | None = None,
     layers: Layers = (),
     objective: Objectives = (),
@@ -106,13 +107,15 @@ def sweep(
     """The best mappings on every combination of the values; the rest is as in `search_network`.
 
     `sizes` gives a level's capacities in words, `arrays` the (X, Y) children of a level or of a
-    v0.4 node with `spatial:`, and `vary` the values of a name in templates and expressions.
+    v0.4 node with `spatial:`, `densities` those of a tensor (or of several, as "A+B"), and `vary`
+    the values of a name in templates and expressions. `method="given"` keeps the files' mapping.
     """
     meshes = {name: [f"{x}x{y}" for x, y in each] for name, each in (arrays or {}).items()}
     kinds: dict[str, abc.Mapping[str, abc.Iterable[object]] | None] = {
         "define": vary,
         "size": sizes,
         "array": meshes,
+        "density": densities,
     }
     sweeps = [
         f"{kind}:{name}={','.join(map(str, values))}"
@@ -120,7 +123,7 @@ def sweep(
         for name, values in (named or {}).items()
     ]
     if not sweeps:
-        raise Error("say what to sweep, with sizes, arrays or vary")
+        raise Error("say what to sweep, with sizes, arrays, densities or vary")
     given = inputs(sources, defines, accelergy)
     return _run(given, layers, sweeps, (objective, method, imperfect), control, executor)
 
