@@ -1170,7 +1170,7 @@ plansmith_code plansmith_checkpoint_curve_new(const struct plansmith_checkpoint_
                                               struct plansmith_error **error);
 
 // How many points a curve has; at least 1.
-plansmith_code plansmith_checkpoint_curve_count(const struct plansmith_checkpoint_curve *curve,
+plansmith_code plansmith_checkpoint_curve_point_count(const struct plansmith_checkpoint_curve *curve,
                                                 size_t *count,
                                                 struct plansmith_error **error);
 
@@ -1296,7 +1296,7 @@ plansmith_code plansmith_mapping_evaluation_to_json(const struct plansmith_mappi
                                                     struct plansmith_error **error);
 
 // A chart of the energy by level and tensor. It fails for an invalid mapping.
-plansmith_code plansmith_mapping_evaluation_energy_chart(const struct plansmith_mapping_evaluation *evaluation,
+plansmith_code plansmith_mapping_evaluation_to_svg(const struct plansmith_mapping_evaluation *evaluation,
                                                          char **svg,
                                                          struct plansmith_error **error);
 
@@ -1602,7 +1602,7 @@ plansmith_code plansmith_mapping_study_search(const struct plansmith_mapping_stu
                                               struct plansmith_error **error);
 
 // How many different problems the study has.
-plansmith_code plansmith_mapping_study_size(const struct plansmith_mapping_study *study,
+plansmith_code plansmith_mapping_study_problem_count(const struct plansmith_mapping_study *study,
                                             size_t *count,
                                             struct plansmith_error **error);
 
@@ -2393,7 +2393,7 @@ plansmith_code plansmith_tuning_space_load(const char *file,
                                            struct plansmith_error **error);
 
 // How many configurations there are.
-plansmith_code plansmith_tuning_space_count(const struct plansmith_tuning_space *space,
+plansmith_code plansmith_tuning_space_config_count(const struct plansmith_tuning_space *space,
                                             size_t *count,
                                             struct plansmith_error **error);
 
@@ -2445,7 +2445,7 @@ plansmith_code plansmith_tuning_tuner_best(const struct plansmith_tuning_tuner *
                                            struct plansmith_error **error);
 
 // How many results have been told.
-plansmith_code plansmith_tuning_tuner_count(const struct plansmith_tuning_tuner *tuner,
+plansmith_code plansmith_tuning_tuner_trial_count(const struct plansmith_tuning_tuner *tuner,
                                             size_t *count,
                                             struct plansmith_error **error);
 

@@ -31,11 +31,26 @@ struct Options {
   }
 };
 
-class Chain {
-  using Handle = detail::Handle<plansmith_checkpoint_chain, plansmith_checkpoint_chain_free>;
-
+class Chain : public detail::Owner<plansmith_checkpoint_chain, plansmith_checkpoint_chain_free> {
  public:
-  explicit Chain(const Lists &lists) {
+  using Owner::Owner;
+  explicit Chain(const Lists &lists) : Owner(from(lists)) {}
+  static Chain load(const std::string &file) {
+    return Chain(made(plansmith_checkpoint_chain_load, file.c_str()));
+  }
+  static Chain parse(const std::string &json) {
+    return Chain(made(plansmith_checkpoint_chain_parse, json.c_str()));
+  }
+
+  void save(const std::string &file) const { detail::call(plansmith_checkpoint_chain_save, get(), file.c_str()); }
+  std::string to_json() const { return detail::text(plansmith_checkpoint_chain_to_json, get()); }
+  // Every size divided by `unit` and rounded up.
+  Chain in_units(std::uint64_t unit) const {
+    return Chain(made(plansmith_checkpoint_chain_in_units, get(), unit));
+  }
+
+ private:
+  static plansmith_checkpoint_chain *from(const Lists &lists) {
     plansmith_checkpoint_lists raw;
     plansmith_checkpoint_lists_init(&raw, sizeof raw);
     raw.stages = lists.ftime.size();
@@ -46,25 +61,8 @@ class Chain {
     raw.ftmp = sized("ftmp", lists.ftmp, raw.stages);
     raw.btmp = sized("btmp", lists.btmp, raw.stages + 1);
     if (!lists.ftmp_nograd.empty()) raw.ftmp_nograd = sized("ftmp_nograd", lists.ftmp_nograd, raw.stages);
-    handle_ = detail::make<Handle>(plansmith_checkpoint_chain_new, &raw);
+    return made(plansmith_checkpoint_chain_new, &raw);
   }
-  static Chain load(const std::string &file) {
-    return Chain(detail::make<Handle>(plansmith_checkpoint_chain_load, file.c_str()));
-  }
-  static Chain parse(const std::string &json) {
-    return Chain(detail::make<Handle>(plansmith_checkpoint_chain_parse, json.c_str()));
-  }
-
-  void save(const std::string &file) const { detail::call(plansmith_checkpoint_chain_save, get(), file.c_str()); }
-  std::string to_json() const { return detail::text(plansmith_checkpoint_chain_to_json, get()); }
-  // Every size divided by `unit` and rounded up.
-  Chain in_units(std::uint64_t unit) const {
-    return Chain(detail::make<Handle>(plansmith_checkpoint_chain_in_units, get(), unit));
-  }
-  const plansmith_checkpoint_chain *get() const noexcept { return handle_.get(); }
-
- private:
-  explicit Chain(Handle handle) : handle_(std::move(handle)) {}
 
   template <class T>
   static const T *sized(const std::string &name, const std::vector<T> &list, std::size_t wanted) {
@@ -72,21 +70,13 @@ class Chain {
     throw Error(PLANSMITH_ERROR_INVALID,
                 name + ": the list has " + std::to_string(list.size()) + " entries; it needs " + std::to_string(wanted));
   }
-
-  Handle handle_;
 };
 
 // The fastest schedule within a budget: see plansmith_checkpoint_chain_solve.
-class Solution {
-  using Handle = detail::Handle<plansmith_checkpoint_solution, plansmith_checkpoint_solution_free>;
-
+class Solution : public detail::Owner<plansmith_checkpoint_solution, plansmith_checkpoint_solution_free> {
  public:
-  Solution(const Chain &chain, std::uint64_t budget_bytes, const Options &options = {}, const Control &control = {}) {
-    const auto raw = options.raw();
-    handle_ = detail::with_control(control, [&](const plansmith_control *limits) {
-      return detail::make<Handle>(plansmith_checkpoint_chain_solve, chain.get(), budget_bytes, &raw, limits);
-    });
-    detail::call(plansmith_checkpoint_solution_summary, handle_.get(), &summary_, sizeof summary_);
+  explicit Solution(plansmith_checkpoint_solution *handle) : Owner(handle) {
+    detail::call(plansmith_checkpoint_solution_summary, get(), &summary_, sizeof summary_);
   }
 
   Status status() const noexcept { return static_cast<Status>(summary_.status); }
@@ -95,23 +85,25 @@ class Solution {
     return all<Operation>(plansmith_checkpoint_solution_operation, summary_.operations);
   }
   std::vector<Region> regions() const { return all<Region>(plansmith_checkpoint_solution_region, summary_.regions); }
-  std::string to_json() const { return detail::text(plansmith_checkpoint_solution_to_json, handle_.get()); }
+  std::string to_json() const { return detail::text(plansmith_checkpoint_solution_to_json, get()); }
 
  private:
   template <class T, class Function>
   std::vector<T> all(Function function, std::size_t count) const {
     std::vector<T> items;
-    while (items.size() < count) items.push_back(detail::value<T>(function, handle_.get(), items.size()));
+    while (items.size() < count) items.push_back(detail::value<T>(function, get(), items.size()));
     return items;
   }
 
-  Handle handle_;
   Summary summary_;
 };
 
 inline Solution solve(const Chain &chain, std::uint64_t budget_bytes, const Options &options = {},
                       const Control &control = {}) {
-  return Solution(chain, budget_bytes, options, control);
+  const auto raw = options.raw();
+  return detail::with_control(control, [&](const plansmith_control *limits) {
+    return Solution(Solution::made(plansmith_checkpoint_chain_solve, chain.get(), budget_bytes, &raw, limits));
+  });
 }
 
 // Empty only if the slots are too few for any budget.
@@ -127,45 +119,36 @@ inline Point replay(const Chain &chain, const std::vector<Operation> &operations
 }
 
 // Time against memory: see plansmith_checkpoint_curve.
-class Curve {
-  using Handle = detail::Handle<plansmith_checkpoint_curve, plansmith_checkpoint_curve_free>;
-
+class Curve : public detail::Owner<plansmith_checkpoint_curve, plansmith_checkpoint_curve_free> {
  public:
   explicit Curve(const Chain &chain, const Control &control = {})
-      : handle_(detail::with_control(control, [&](const plansmith_control *limits) {
-          return detail::make<Handle>(plansmith_checkpoint_curve_new, chain.get(), limits);
+      : Owner(detail::with_control(control, [&](const plansmith_control *limits) {
+          return Owner(made(plansmith_checkpoint_curve_new, chain.get(), limits));
         })) {}
 
   std::vector<Point> points() const {
-    std::vector<Point> points(detail::value<std::size_t>(plansmith_checkpoint_curve_count, handle_.get()));
-    for (std::size_t index = 0; index < points.size(); ++index)
-      detail::call(plansmith_checkpoint_curve_point, handle_.get(), index, &points[index]);
-    return points;
+    return list<Point>(plansmith_checkpoint_curve_point_count, plansmith_checkpoint_curve_point);
   }
-  std::string to_svg() const { return detail::text(plansmith_checkpoint_curve_to_svg, handle_.get()); }
-
- private:
-  Handle handle_;
+  std::string to_svg() const { return detail::text(plansmith_checkpoint_curve_to_svg, get()); }
 };
 
 // Rotor's tables of a chain whose sizes are in slots: see plansmith_checkpoint_table.
-class Table {
-  using Handle = detail::Handle<plansmith_checkpoint_table, plansmith_checkpoint_table_free>;
-
+class Table : public detail::Owner<plansmith_checkpoint_table, plansmith_checkpoint_table_free> {
  public:
   Table(const Chain &chain, std::size_t slots, const Control &control = {})
-      : slots_(slots), handle_(detail::with_control(control, [&](const plansmith_control *limits) {
-          return detail::make<Handle>(plansmith_checkpoint_table_new, chain.get(), slots, limits);
-        })) {}
+      : Owner(detail::with_control(control, [&](const plansmith_control *limits) {
+          return Owner(made(plansmith_checkpoint_table_new, chain.get(), slots, limits));
+        })),
+        slots_(slots) {}
 
   std::size_t slots() const noexcept { return slots_; }
-  std::size_t stages() const { return detail::value<std::size_t>(plansmith_checkpoint_table_stages, handle_.get()); }
+  std::size_t stages() const { return detail::value<std::size_t>(plansmith_checkpoint_table_stages, get()); }
   double cost(std::size_t memory, std::size_t first, std::size_t last) const {
-    return detail::value<double>(plansmith_checkpoint_table_cost, handle_.get(), memory, first, last);
+    return detail::value<double>(plansmith_checkpoint_table_cost, get(), memory, first, last);
   }
   // PLANSMITH_CHECKPOINT_KEEP, PLANSMITH_CHECKPOINT_NO_CHOICE or the stage to split at.
   std::int32_t choice(std::size_t memory, std::size_t first, std::size_t last) const {
-    return detail::value<std::int32_t>(plansmith_checkpoint_table_choice, handle_.get(), memory, first, last);
+    return detail::value<std::int32_t>(plansmith_checkpoint_table_choice, get(), memory, first, last);
   }
   // Indexed by memory, first and last, in that order.
   std::vector<double> costs() const { return array<double>(plansmith_checkpoint_table_costs); }
@@ -175,12 +158,11 @@ class Table {
   template <class T, class Function>
   std::vector<T> array(Function function) const {
     std::vector<T> cells((slots_ + 1) * (stages() + 1) * (stages() + 1));
-    detail::call(function, handle_.get(), cells.data(), cells.size());
+    detail::call(function, get(), cells.data(), cells.size());
     return cells;
   }
 
   std::size_t slots_;
-  Handle handle_;
 };
 
 }  // namespace plansmith::checkpoint

@@ -37,7 +37,7 @@ struct Options {
   }
 };
 
-class Solution : public Owner<plansmith_mapping_solution, plansmith_mapping_solution_free> {
+class Solution : public detail::Owner<plansmith_mapping_solution, plansmith_mapping_solution_free> {
  public:
   using Owner::Owner;
 
@@ -77,7 +77,7 @@ inline Solution search(const Problem &problem, const Options &options = {},
   });
 }
 
-class Survey : public Owner<plansmith_mapping_survey, plansmith_mapping_survey_free> {
+class Survey : public detail::Owner<plansmith_mapping_survey, plansmith_mapping_survey_free> {
  public:
   using Owner::Owner;
 
@@ -87,11 +87,11 @@ class Survey : public Owner<plansmith_mapping_survey, plansmith_mapping_survey_f
 };
 
 // Every layer of a network on every design of some sweeps, such as "size:Global=4096,8192".
-class Study : public Owner<plansmith_mapping_study, plansmith_mapping_study_free> {
+class Study : public detail::Owner<plansmith_mapping_study, plansmith_mapping_study_free> {
  public:
   Study(const Inputs &inputs, const std::vector<std::string> &layers,
         const std::vector<std::string> &sweeps = {})
-      : Owner(make(plansmith_mapping_study_new, inputs.get(), pointers(layers).data(), layers.size(),
+      : Owner(made(plansmith_mapping_study_new, inputs.get(), pointers(layers).data(), layers.size(),
                    pointers(sweeps).data(), sweeps.size())) {}
 
   Survey search(const Options &options = {}, const Control &control = {}) const {

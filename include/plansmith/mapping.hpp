@@ -28,31 +28,14 @@ struct Level : plansmith_mapping_level {
   Level() { plansmith_mapping_level_init(this, sizeof(plansmith_mapping_level)); }
 };
 
-// Owns one C handle.
-template <class T, auto Free>
-class Owner {
- public:
-  explicit Owner(T *owned) : handle_(owned) {}
-  T *get() const { return handle_.get(); }
-
- protected:
-  template <class Function, class... Arguments>
-  static T *make(Function function, Arguments... arguments) {
-    return detail::value<T *>(function, arguments...);
-  }
-
- private:
-  detail::Handle<T, Free> handle_;
-};
-
-class Workload : public Owner<plansmith_mapping_workload, plansmith_mapping_workload_free> {
+class Workload : public detail::Owner<plansmith_mapping_workload, plansmith_mapping_workload_free> {
  public:
   struct Term {
     std::string dimension;
     std::int64_t coefficient = 1;
   };
 
-  Workload() : Owner(make(plansmith_mapping_workload_new)) {}
+  Workload() : Owner(made(plansmith_mapping_workload_new)) {}
 
   Workload &add_dimension(const std::string &name, std::uint64_t size) {
     detail::call(plansmith_mapping_workload_add_dimension, get(), name.c_str(), size);
@@ -79,10 +62,10 @@ class Workload : public Owner<plansmith_mapping_workload, plansmith_mapping_work
 };
 
 class Architecture
-    : public Owner<plansmith_mapping_architecture, plansmith_mapping_architecture_free> {
+    : public detail::Owner<plansmith_mapping_architecture, plansmith_mapping_architecture_free> {
  public:
   explicit Architecture(const std::string &compute_name, const Compute &compute = {})
-      : Owner(make(plansmith_mapping_architecture_new, compute_name.c_str(), &compute)) {}
+      : Owner(made(plansmith_mapping_architecture_new, compute_name.c_str(), &compute)) {}
 
   // Adds a level above those added so far.
   Architecture &add_level(const std::string &name, const Level &level = {}) {
@@ -91,10 +74,10 @@ class Architecture
   }
 };
 
-class Mapping : public Owner<plansmith_mapping_nest, plansmith_mapping_nest_free> {
+class Mapping : public detail::Owner<plansmith_mapping_nest, plansmith_mapping_nest_free> {
  public:
   using Owner::Owner;
-  Mapping() : Owner(make(plansmith_mapping_nest_new)) {}
+  Mapping() : Owner(made(plansmith_mapping_nest_new)) {}
 
   // Adds a loop outside the level's earlier loops on the same axis.
   Mapping &add_loop(const std::string &level, const std::string &dimension, std::uint64_t factor,
@@ -110,7 +93,7 @@ class Mapping : public Owner<plansmith_mapping_nest, plansmith_mapping_nest_free
   }
 };
 
-class Evaluation : public Owner<plansmith_mapping_evaluation, plansmith_mapping_evaluation_free> {
+class Evaluation : public detail::Owner<plansmith_mapping_evaluation, plansmith_mapping_evaluation_free> {
  public:
   using Owner::Owner;
 
@@ -131,14 +114,14 @@ class Evaluation : public Owner<plansmith_mapping_evaluation, plansmith_mapping_
 
   std::string to_json() const { return detail::text(plansmith_mapping_evaluation_to_json, get()); }
 
-  std::string energy_chart() const {
-    return detail::text(plansmith_mapping_evaluation_energy_chart, get());
+  std::string to_svg() const {
+    return detail::text(plansmith_mapping_evaluation_to_svg, get());
   }
 };
 
-class Inputs : public Owner<plansmith_mapping_inputs, plansmith_mapping_inputs_free> {
+class Inputs : public detail::Owner<plansmith_mapping_inputs, plansmith_mapping_inputs_free> {
  public:
-  Inputs() : Owner(make(plansmith_mapping_inputs_new)) {}
+  Inputs() : Owner(made(plansmith_mapping_inputs_new)) {}
 
   Inputs &file(const std::string &path) {
     detail::call(plansmith_mapping_inputs_add_file, get(), path.c_str());
@@ -161,12 +144,12 @@ class Inputs : public Owner<plansmith_mapping_inputs, plansmith_mapping_inputs_f
   }
 };
 
-class Problem : public Owner<plansmith_mapping_problem, plansmith_mapping_problem_free> {
+class Problem : public detail::Owner<plansmith_mapping_problem, plansmith_mapping_problem_free> {
  public:
   using Owner::Owner;
-  explicit Problem(const Inputs &inputs) : Owner(make(plansmith_mapping_inputs_load, inputs.get())) {}
+  explicit Problem(const Inputs &inputs) : Owner(made(plansmith_mapping_inputs_load, inputs.get())) {}
   Problem(const Architecture &architecture, const Workload &workload)
-      : Owner(make(plansmith_mapping_problem_new, architecture.get(), workload.get())) {}
+      : Owner(made(plansmith_mapping_problem_new, architecture.get(), workload.get())) {}
 
   static Problem load(const std::vector<std::string> &files) {
     Inputs inputs;
@@ -175,18 +158,18 @@ class Problem : public Owner<plansmith_mapping_problem, plansmith_mapping_proble
   }
 
   static Problem parse(const std::string &yaml) {
-    return Problem(make(plansmith_mapping_problem_parse, yaml.c_str()));
+    return Problem(made(plansmith_mapping_problem_parse, yaml.c_str()));
   }
 
   // `distribution` is "fixed-structured", "hypergeometric" or "banded".
   Problem with_density(const std::string &tensor, const std::string &distribution,
                        double value) const {
-    return Problem(make(plansmith_mapping_problem_with_density, get(), tensor.c_str(),
+    return Problem(made(plansmith_mapping_problem_with_density, get(), tensor.c_str(),
                         distribution.c_str(), value));
   }
 
   Problem with_sparse_optimizations(const std::string &yaml) const {
-    return Problem(make(plansmith_mapping_problem_with_sparse_optimizations, get(), yaml.c_str()));
+    return Problem(made(plansmith_mapping_problem_with_sparse_optimizations, get(), yaml.c_str()));
   }
 
   // The mapping that the files gave.
@@ -214,10 +197,10 @@ class Problem : public Owner<plansmith_mapping_problem, plansmith_mapping_proble
   }
 };
 
-class Evaluator : public Owner<plansmith_mapping_evaluator, plansmith_mapping_evaluator_free> {
+class Evaluator : public detail::Owner<plansmith_mapping_evaluator, plansmith_mapping_evaluator_free> {
  public:
   explicit Evaluator(const Problem &problem)
-      : Owner(make(plansmith_mapping_evaluator_new, problem.get())) {}
+      : Owner(made(plansmith_mapping_evaluator_new, problem.get())) {}
 
   std::size_t row_length() const {
     return detail::value<std::size_t>(plansmith_mapping_evaluator_row_length, get());

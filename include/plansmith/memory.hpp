@@ -59,7 +59,7 @@ struct Kernel {
   std::string device = {};
 };
 
-class Plan {
+class Plan : public detail::Owner<plansmith_memory_plan, plansmith_memory_plan_free> {
  public:
   Status status() const { return static_cast<Status>(summary_.status); }
   bool fits() const { return status() == Status::optimal || status() == Status::feasible; }
@@ -87,37 +87,35 @@ class Plan {
   std::string reason() const { return detail::text(plansmith_memory_plan_reason, get()); }
   std::string to_json() const { return detail::text(plansmith_memory_plan_to_json, get()); }
   std::string to_svg() const { return detail::text(plansmith_memory_plan_to_svg, get()); }
-  const plansmith_memory_plan *get() const { return handle_.get(); }
 
  private:
   friend class Problem;
   friend class Graph;
-  using Handle = detail::Handle<plansmith_memory_plan, plansmith_memory_plan_free>;
 
   template <class Function, class Source>
-  Plan(Function plan, const Source *source, const Options &options, const Control &control) {
-    const auto raw = options.raw();
-    handle_ = detail::with_control(control, [&](const plansmith_control *limits) {
-      return detail::make<Handle>(plan, source, &raw, limits);
-    });
+  Plan(Function plan, const Source *source, const Options &options, const Control &control)
+      : Owner(detail::with_control(control, [&](const plansmith_control *limits) {
+          const auto raw = options.raw();
+          return Owner(made(plan, source, &raw, limits));
+        })) {
     detail::call(plansmith_memory_plan_summary, get(), &summary_, sizeof summary_);
   }
 
-  Handle handle_;
   plansmith_memory_summary summary_{};
 };
 
 // Buffers that share one arena.
-class Problem {
+class Problem : public detail::Owner<plansmith_memory_problem, plansmith_memory_problem_free> {
  public:
-  Problem() : Problem(detail::make<Handle>(plansmith_memory_problem_new)) {}
+  using Owner::Owner;
+  Problem() : Owner(made(plansmith_memory_problem_new)) {}
 
-  static Problem load(const std::string &path) {
-    return Problem(detail::make<Handle>(plansmith_memory_problem_load, path.c_str()));
+  static Problem load(const std::string &file) {
+    return Problem(made(plansmith_memory_problem_load, file.c_str()));
   }
 
   static Problem parse(const std::string &text) {
-    return Problem(detail::make<Handle>(plansmith_memory_problem_parse, text.c_str()));
+    return Problem(made(plansmith_memory_problem_parse, text.c_str()));
   }
 
   std::size_t add_buffer(const Buffer &buffer) {
@@ -128,7 +126,7 @@ class Problem {
     raw.bytes = buffer.size, raw.alignment = buffer.alignment;
     raw.offset = buffer.offset.value_or(raw.offset), raw.hint = buffer.hint.value_or(raw.hint);
     raw.gaps = buffer.gaps.data(), raw.gap_count = buffer.gaps.size();
-    return detail::value<std::size_t>(plansmith_memory_problem_add_buffer, handle_.get(), &raw);
+    return detail::value<std::size_t>(plansmith_memory_problem_add_buffer, get(), &raw);
   }
 
   Plan plan(const Options &options = {}, const Control &control = {}) const {
@@ -150,30 +148,24 @@ class Problem {
     return detail::text(plansmith_memory_problem_to_csv, get(), plan.get());
   }
 
-  void save(const std::string &path) const {
-    detail::call(plansmith_memory_problem_save, get(), path.c_str());
+  void save(const std::string &file) const {
+    detail::call(plansmith_memory_problem_save, get(), file.c_str());
   }
-
-  const plansmith_memory_problem *get() const { return handle_.get(); }
-
- private:
-  using Handle = detail::Handle<plansmith_memory_problem, plansmith_memory_problem_free>;
-  explicit Problem(Handle handle) : handle_(std::move(handle)) {}
-  Handle handle_;
 };
 
 // Kernels in the order of their launch, and the tensors between them.
-class Graph {
+class Graph : public detail::Owner<plansmith_memory_graph, plansmith_memory_graph_free> {
  public:
+  using Owner::Owner;
   explicit Graph(const std::string &device = "cpu", std::uint64_t alignment = 64)
-      : Graph(detail::make<Handle>(plansmith_memory_graph_new, device.c_str(), alignment)) {}
+      : Owner(made(plansmith_memory_graph_new, device.c_str(), alignment)) {}
 
-  static Graph load(const std::string &path) {
-    return Graph(detail::make<Handle>(plansmith_memory_graph_load, path.c_str()));
+  static Graph load(const std::string &file) {
+    return Graph(made(plansmith_memory_graph_load, file.c_str()));
   }
 
   static Graph parse(const std::string &text) {
-    return Graph(detail::make<Handle>(plansmith_memory_graph_parse, text.c_str()));
+    return Graph(made(plansmith_memory_graph_parse, text.c_str()));
   }
 
   std::size_t add_tensor(const Tensor &tensor) {
@@ -184,7 +176,7 @@ class Graph {
     raw.base = tensor.base.value_or(raw.base), raw.base_offset = tensor.base_offset;
     raw.role = static_cast<std::int32_t>(tensor.role);
     if (!tensor.device.empty()) raw.device = tensor.device.c_str();
-    return detail::value<std::size_t>(plansmith_memory_graph_add_tensor, handle_.get(), &raw);
+    return detail::value<std::size_t>(plansmith_memory_graph_add_tensor, get(), &raw);
   }
 
   std::size_t add_kernel(const Kernel &kernel) {
@@ -199,11 +191,11 @@ class Graph {
     raw.after = kernel.after.data(), raw.after_count = kernel.after.size();
     raw.stream = kernel.stream;
     if (!kernel.device.empty()) raw.device = kernel.device.c_str();
-    return detail::value<std::size_t>(plansmith_memory_graph_add_kernel, handle_.get(), &raw);
+    return detail::value<std::size_t>(plansmith_memory_graph_add_kernel, get(), &raw);
   }
 
   void add_contiguous(const std::vector<std::size_t> &tensors) {
-    detail::call(plansmith_memory_graph_add_contiguous, handle_.get(), tensors.data(),
+    detail::call(plansmith_memory_graph_add_contiguous, get(), tensors.data(),
                  tensors.size());
   }
 
@@ -227,16 +219,9 @@ class Graph {
 
   std::string to_json() const { return detail::text(plansmith_memory_graph_to_json, get()); }
 
-  void save(const std::string &path) const {
-    detail::call(plansmith_memory_graph_save, get(), path.c_str());
+  void save(const std::string &file) const {
+    detail::call(plansmith_memory_graph_save, get(), file.c_str());
   }
-
-  const plansmith_memory_graph *get() const { return handle_.get(); }
-
- private:
-  using Handle = detail::Handle<plansmith_memory_graph, plansmith_memory_graph_free>;
-  explicit Graph(Handle handle) : handle_(std::move(handle)) {}
-  Handle handle_;
 };
 
 }  // namespace plansmith::memory

@@ -28,6 +28,21 @@ struct Options {
   std::size_t max_trials = 0, early_stopping = 0;
   std::vector<double> prior = {};
   std::string journal = {}, label = {};
+
+  plansmith_tuning_options raw() const {
+    plansmith_tuning_options raw;
+    plansmith_tuning_options_init(&raw, sizeof raw);
+    raw.goal = static_cast<std::int32_t>(goal);
+    raw.strategy = static_cast<std::int32_t>(strategy);
+    raw.seed = seed;
+    raw.max_trials = max_trials;
+    raw.early_stopping = early_stopping;
+    if (!prior.empty()) raw.prior = prior.data();
+    raw.prior_count = prior.size();
+    if (!journal.empty()) raw.journal = journal.c_str();
+    raw.label = label.c_str();
+    return raw;
+  }
 };
 
 // As plansmith_tuning_command.
@@ -39,56 +54,33 @@ struct Command {
   std::size_t parallel = 1;
 };
 
-class Space {
-  using Handle = detail::Handle<plansmith_tuning_space, plansmith_tuning_space_free>;
-
+class Space : public detail::Owner<plansmith_tuning_space, plansmith_tuning_space_free> {
  public:
+  using Owner::Owner;
   // A JSON list of objects, or one object in which each list stands for its choices.
-  static Space parse(const std::string &json) { return Space(plansmith_tuning_space_parse, json); }
-  static Space load(const std::string &file) { return Space(plansmith_tuning_space_load, file); }
+  static Space parse(const std::string &json) { return Space(made(plansmith_tuning_space_parse, json.c_str())); }
+  static Space load(const std::string &file) { return Space(made(plansmith_tuning_space_load, file.c_str())); }
 
-  std::size_t size() const { return detail::value<std::size_t>(plansmith_tuning_space_count, get()); }
+  std::size_t size() const { return detail::value<std::size_t>(plansmith_tuning_space_config_count, get()); }
   std::string config(std::size_t index) const { return detail::text(plansmith_tuning_space_config, get(), index); }
-  const plansmith_tuning_space *get() const noexcept { return handle_.get(); }
-
- private:
-  template <class Function>
-  Space(Function function, const std::string &source) : handle_(detail::make<Handle>(function, source.c_str())) {}
-
-  Handle handle_;
 };
 
-class Tuner {
-  using Handle = detail::Handle<plansmith_tuning_tuner, plansmith_tuning_tuner_free>;
-
+class Tuner : public detail::Owner<plansmith_tuning_tuner, plansmith_tuning_tuner_free> {
  public:
-  explicit Tuner(const Space &space, const Options &options = {}) {
-    plansmith_tuning_options raw;
-    plansmith_tuning_options_init(&raw, sizeof raw);
-    raw.goal = static_cast<std::int32_t>(options.goal);
-    raw.strategy = static_cast<std::int32_t>(options.strategy);
-    raw.seed = options.seed;
-    raw.max_trials = options.max_trials;
-    raw.early_stopping = options.early_stopping;
-    if (!options.prior.empty()) raw.prior = options.prior.data();
-    raw.prior_count = options.prior.size();
-    if (!options.journal.empty()) raw.journal = options.journal.c_str();
-    raw.label = options.label.c_str();
-    handle_ = detail::make<Handle>(plansmith_tuning_tuner_new, space.get(), &raw);
-  }
+  explicit Tuner(const Space &space, const Options &options = {}) : Owner(from(space, options.raw())) {}
 
   // Empty when all configurations are spent or a limit is reached.
   std::optional<std::size_t> ask() {
-    const auto index = detail::value<std::size_t>(plansmith_tuning_tuner_ask, handle_.get());
+    const auto index = detail::value<std::size_t>(plansmith_tuning_tuner_ask, get());
     return index == SIZE_MAX ? std::nullopt : std::optional(index);
   }
   // A value that is not finite is a failure.
-  void tell(std::size_t index, double value) { detail::call(plansmith_tuning_tuner_tell, handle_.get(), index, value); }
+  void tell(std::size_t index, double value) { detail::call(plansmith_tuning_tuner_tell, get(), index, value); }
   void fail(std::size_t index, const std::string &cause) {
-    detail::call(plansmith_tuning_tuner_fail, handle_.get(), index, cause.c_str());
+    detail::call(plansmith_tuning_tuner_fail, get(), index, cause.c_str());
   }
   // Takes back a pending trial that will give no result.
-  void release(std::size_t index) { detail::call(plansmith_tuning_tuner_release, handle_.get(), index); }
+  void release(std::size_t index) { detail::call(plansmith_tuning_tuner_release, get(), index); }
 
   // Runs a program for each trial. Of the control only `progress` applies.
   void run(const Command &command, const Control &control = {}) {
@@ -103,27 +95,26 @@ class Tuner {
     raw.timeout_s = command.timeout_s;
     raw.parallel = command.parallel;
     detail::with_control(control, [&](const plansmith_control *limits) {
-      detail::call(plansmith_tuning_tuner_run, handle_.get(), &raw, limits);
+      detail::call(plansmith_tuning_tuner_run, get(), &raw, limits);
       return true;
     });
   }
 
   // Empty until a trial succeeds.
   std::optional<Trial> best() const {
-    const auto trial = detail::value<Trial>(plansmith_tuning_tuner_best, handle_.get());
+    const auto trial = detail::value<Trial>(plansmith_tuning_tuner_best, get());
     return trial.index == SIZE_MAX ? std::nullopt : std::optional(trial);
   }
   std::vector<Trial> trials() const {
-    std::vector<Trial> all(detail::value<std::size_t>(plansmith_tuning_tuner_count, handle_.get()));
-    for (std::size_t position = 0; position < all.size(); ++position)
-      detail::call(plansmith_tuning_tuner_trial, handle_.get(), position, &all[position]);
-    return all;
+    return list<Trial>(plansmith_tuning_tuner_trial_count, plansmith_tuning_tuner_trial);
   }
-  std::string to_json() const { return detail::text(plansmith_tuning_tuner_to_json, handle_.get()); }
-  std::string to_svg() const { return detail::text(plansmith_tuning_tuner_to_svg, handle_.get()); }
+  std::string to_json() const { return detail::text(plansmith_tuning_tuner_to_json, get()); }
+  std::string to_svg() const { return detail::text(plansmith_tuning_tuner_to_svg, get()); }
 
  private:
-  Handle handle_;
+  static plansmith_tuning_tuner *from(const Space &space, const plansmith_tuning_options &options) {
+    return made(plansmith_tuning_tuner_new, space.get(), &options);
+  }
 };
 
 }  // namespace plansmith::tuning

@@ -55,7 +55,7 @@ impl Problem {
 
 impl Cost {
     /// An SVG chart with a bar for each level, split by tensor and leakage.
-    pub fn energy_chart(&self) -> String {
+    pub fn to_svg(&self) -> String {
         let (unit, scale) = [("µJ", 1e6), ("nJ", 1e3)]
             .into_iter()
             .find(|(_, scale)| self.energy_pj >= *scale)

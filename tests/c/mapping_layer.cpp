@@ -13,7 +13,7 @@ int main() {
   const Problem problem(inputs);
   const Evaluation evaluation = problem.evaluate();
   CHECK(evaluation.accesses("DRAM", "Weights").capacity == 64 * 32 * 9);
-  CHECK(evaluation.energy_chart().find("<svg") != std::string::npos);
+  CHECK(evaluation.to_svg().find("<svg") != std::string::npos);
   CHECK(Problem::parse(problem.to_yaml()).evaluate().summary().edp == evaluation.summary().edp);
 
   const Evaluator evaluator(problem);

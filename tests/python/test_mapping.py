@@ -26,7 +26,7 @@ def test_parts_built_by_calls_slide_a_window():
     assert cost.levels["DRAM"]["I"]["reads"] == 18
     assert (cost.cycles, cost.bound_by) == ((18 + 3) * 4, "DRAM")
     assert cost.ideal == problem.ideal
-    assert "<svg" in cost.energy_chart()
+    assert "<svg" in cost.to_svg()
 
     whole = problem.evaluate([{"target": "Buffer", "type": "temporal", "factors": "R=3 P=16"}])
     assert (whole.valid, whole.invalid, whole.needed, whole.available) == (False, "capacity", 37, 8)

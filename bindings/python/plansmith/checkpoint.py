@@ -203,7 +203,7 @@ class Curve:
 
     def __init__(self, handle: Any) -> None:
         self._handle = handle
-        count = _ffi.value("size_t", lib.plansmith_checkpoint_curve_count, handle)
+        count = _ffi.value("size_t", lib.plansmith_checkpoint_curve_point_count, handle)
         self.points = [
             _point(lib.plansmith_checkpoint_curve_point, handle, i) for i in range(count)
         ]

@@ -48,7 +48,7 @@ class Space(Sequence[Config]):
 
     def _open(self, function: _ffi.Function, source: StrPath) -> None:
         self._handle = _ffi.handle("plansmith_tuning_space", function, source)
-        self._indices = range(_ffi.value("size_t", lib.plansmith_tuning_space_count, self._handle))
+        self._indices = range(_ffi.value("size_t", lib.plansmith_tuning_space_config_count, self._handle))
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -156,7 +156,7 @@ class Tuner:
     @property
     def trials(self) -> list[Trial]:
         """All results, in the order in which they were told."""
-        count = self._do(partial(_ffi.value, "size_t"), lib.plansmith_tuning_tuner_count)
+        count = self._do(partial(_ffi.value, "size_t"), lib.plansmith_tuning_tuner_trial_count)
         read = partial(_ffi.value, "plansmith_tuning_trial")
         return [_trial(self._do(read, lib.plansmith_tuning_tuner_trial, i)) for i in range(count)]
 

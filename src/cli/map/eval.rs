@@ -27,7 +27,7 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     evaluation.warnings.iter().for_each(|warning| note("warning", printable(warning)));
     if let (Ok(cost), Some(mapping)) = (&evaluation.outcome, problem.mapping()) {
         save(arguments.output.as_deref(), || problem.mapping_to_yaml(mapping))?;
-        save(arguments.plot.as_deref(), || Ok(cost.energy_chart()))?;
+        save(arguments.plot.as_deref(), || Ok(cost.to_svg()))?;
     }
     output.print(|| evaluation.to_json(), || report(&evaluation))?;
     Ok(evaluation.outcome.is_ok())

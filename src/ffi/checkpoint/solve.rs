@@ -319,7 +319,7 @@ pub unsafe extern "C" fn plansmith_checkpoint_curve_new(
 
 /// How many points a curve has; at least 1.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_checkpoint_curve_count(
+pub extern "C" fn plansmith_checkpoint_curve_point_count(
     curve: Option<&plansmith_checkpoint_curve>,
     count: Option<&mut usize>,
     error: Option<&mut *mut plansmith_error>,

@@ -234,12 +234,12 @@ pub extern "C" fn plansmith_mapping_evaluation_to_json(
 
 /// A chart of the energy by level and tensor. It fails for an invalid mapping.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_mapping_evaluation_energy_chart(
+pub extern "C" fn plansmith_mapping_evaluation_to_svg(
     evaluation: Option<&plansmith_mapping_evaluation>,
     svg: Option<&mut *mut c_char>,
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
-    put_string(svg, error, || Ok(cost(evaluation)?.energy_chart()))
+    put_string(svg, error, || Ok(cost(evaluation)?.to_svg()))
 }
 
 /// Frees an evaluation; NULL is allowed.

@@ -66,7 +66,7 @@ pub unsafe extern "C" fn plansmith_mapping_study_search(
 
 /// How many different problems the study has.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_mapping_study_size(
+pub extern "C" fn plansmith_mapping_study_problem_count(
     study: Option<&plansmith_mapping_study>,
     count: Option<&mut usize>,
     error: Option<&mut *mut plansmith_error>,

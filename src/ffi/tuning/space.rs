@@ -36,7 +36,7 @@ pub unsafe extern "C" fn plansmith_tuning_space_load(
 
 /// How many configurations there are.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_tuning_space_count(
+pub extern "C" fn plansmith_tuning_space_config_count(
     space: Option<&plansmith_tuning_space>,
     count: Option<&mut usize>,
     error: Option<&mut *mut plansmith_error>,

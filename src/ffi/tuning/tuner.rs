@@ -209,7 +209,7 @@ pub extern "C" fn plansmith_tuning_tuner_best(
 
 /// How many results have been told.
 #[unsafe(no_mangle)]
-pub extern "C" fn plansmith_tuning_tuner_count(
+pub extern "C" fn plansmith_tuning_tuner_trial_count(
     tuner: Option<&plansmith_tuning_tuner>,
     count: Option<&mut usize>,
     error: Option<&mut *mut plansmith_error>,

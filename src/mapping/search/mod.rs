@@ -124,7 +124,7 @@ impl Solution {
     /// best mapping's energy by level.
     pub fn to_svg(&self) -> Option<String> {
         let ([x, y, ..], [_, ..]) = (&self.objectives[..], &self.front[..]) else {
-            return self.cost().map(Cost::energy_chart);
+            return self.cost().map(Cost::to_svg);
         };
         let points = self.front.iter().map(|point| (point.values[0], point.values[1])).collect();
         Some(

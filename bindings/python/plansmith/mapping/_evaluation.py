@@ -54,7 +54,7 @@ class Evaluation:
     def valid(self) -> bool:
         return self.invalid is None
 
-    def energy_chart(self) -> str:
+    def to_svg(self) -> str:
         """An SVG chart of the energy by level and tensor."""
         return self._draw()
 

@@ -117,7 +117,7 @@ class Problem:
         evaluation = handle("plansmith_mapping_evaluation", run, self._handle, nest)
         report = json.loads(text(lib.plansmith_mapping_evaluation_to_json, evaluation))
         return from_report(
-            report, partial(text, lib.plansmith_mapping_evaluation_energy_chart, evaluation)
+            report, partial(text, lib.plansmith_mapping_evaluation_to_svg, evaluation)
         )
 
     def search(

@@ -180,7 +180,7 @@ def _gather(executor: Executor, tasks: list[_Task]) -> list[_Report]:
 
 
 def _distribute(study: Any, goal: _Goal, control: Control, executor: Executor) -> Any:
-    count = value("size_t", lib.plansmith_mapping_study_size, study)
+    count = value("size_t", lib.plansmith_mapping_study_problem_count, study)
     seconds = 5.0 if control.seconds is None and not control.evaluations else control.seconds
     share = replace(
         control, seconds=seconds and seconds / count, threads=control.threads or 1, progress=None
