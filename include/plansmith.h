@@ -1171,8 +1171,8 @@ plansmith_code plansmith_checkpoint_curve_new(const struct plansmith_checkpoint_
 
 // How many points a curve has; at least 1.
 plansmith_code plansmith_checkpoint_curve_point_count(const struct plansmith_checkpoint_curve *curve,
-                                                size_t *count,
-                                                struct plansmith_error **error);
+                                                      size_t *count,
+                                                      struct plansmith_error **error);
 
 // One point.
 plansmith_code plansmith_checkpoint_curve_point(const struct plansmith_checkpoint_curve *curve,
@@ -1297,8 +1297,8 @@ plansmith_code plansmith_mapping_evaluation_to_json(const struct plansmith_mappi
 
 // A chart of the energy by level and tensor. It fails for an invalid mapping.
 plansmith_code plansmith_mapping_evaluation_to_svg(const struct plansmith_mapping_evaluation *evaluation,
-                                                         char **svg,
-                                                         struct plansmith_error **error);
+                                                   char **svg,
+                                                   struct plansmith_error **error);
 
 // Frees an evaluation; NULL is allowed.
 void plansmith_mapping_evaluation_free(struct plansmith_mapping_evaluation *evaluation);
@@ -1603,8 +1603,8 @@ plansmith_code plansmith_mapping_study_search(const struct plansmith_mapping_stu
 
 // How many different problems the study has.
 plansmith_code plansmith_mapping_study_problem_count(const struct plansmith_mapping_study *study,
-                                            size_t *count,
-                                            struct plansmith_error **error);
+                                                     size_t *count,
+                                                     struct plansmith_error **error);
 
 // A copy of one of them, for those who search them elsewhere.
 plansmith_code plansmith_mapping_study_problem(const struct plansmith_mapping_study *study,
@@ -2394,8 +2394,8 @@ plansmith_code plansmith_tuning_space_load(const char *file,
 
 // How many configurations there are.
 plansmith_code plansmith_tuning_space_config_count(const struct plansmith_tuning_space *space,
-                                            size_t *count,
-                                            struct plansmith_error **error);
+                                                   size_t *count,
+                                                   struct plansmith_error **error);
 
 // One configuration as JSON, for plansmith_string_free.
 plansmith_code plansmith_tuning_space_config(const struct plansmith_tuning_space *space,
@@ -2446,8 +2446,8 @@ plansmith_code plansmith_tuning_tuner_best(const struct plansmith_tuning_tuner *
 
 // How many results have been told.
 plansmith_code plansmith_tuning_tuner_trial_count(const struct plansmith_tuning_tuner *tuner,
-                                            size_t *count,
-                                            struct plansmith_error **error);
+                                                  size_t *count,
+                                                  struct plansmith_error **error);
 
 // One result, by the order in which they were told.
 plansmith_code plansmith_tuning_tuner_trial(const struct plansmith_tuning_tuner *tuner,

@@ -38,7 +38,11 @@ def test_a_row_that_outruns_a_format_is_called_so():
 
 @pytest.mark.parametrize("method", ["given", "both"])
 def test_a_density_sweep_is_the_same_on_an_executor(method):
-    settings = {"densities": {"A": [0.1, 1]}, "method": method, "control": Control(evaluations=2000)}
+    settings = {
+        "densities": {"A": [0.1, 1]},
+        "method": method,
+        "control": Control(evaluations=2000),
+    }
     with ThreadPoolExecutor(2) as pool:
         spread = mapping.sweep(*FILES, **settings, executor=pool)
     assert spread.to_csv() == mapping.sweep(*FILES, **settings).to_csv()

@@ -48,7 +48,9 @@ class Space(Sequence[Config]):
 
     def _open(self, function: _ffi.Function, source: StrPath) -> None:
         self._handle = _ffi.handle("plansmith_tuning_space", function, source)
-        self._indices = range(_ffi.value("size_t", lib.plansmith_tuning_space_config_count, self._handle))
+        self._indices = range(
+            _ffi.value("size_t", lib.plansmith_tuning_space_config_count, self._handle)
+        )
 
     def __len__(self) -> int:
         return len(self._indices)

@@ -88,10 +88,14 @@ def open_as(sample, contents=None, beside=(), **caps):
         return command(f"--json {line}", folder, **caps)
 
 
+def _part(value, key):
+    return value[int(key)] if isinstance(value, list) else value.get(key)
+
+
 def assert_answers(sample, contents=None):
     """The sample's command gives the answer that was stored with it."""
     outcome = open_as(sample, contents)
     assert outcome.status == 0, outcome.stderr
     result, stored = json.loads(outcome.stdout), SAMPLES[sample]["answer"]
-    given = {keys: functools.reduce(dict.get, keys.split("."), result) for keys in stored}
+    given = {keys: functools.reduce(_part, keys.split("."), result) for keys in stored}
     assert stored and given == pytest.approx(stored), f"{given} is not {stored}"

@@ -12,7 +12,17 @@ from ._problem import AnyMapping, Problem
 
 Rows = NDArray[np.uint32]
 
-VIOLATIONS = (None, "capacity", "fanout", "factors", "bypass", "underused", "malformed", "overflow", "format")
+VIOLATIONS = (
+    None,
+    "capacity",
+    "fanout",
+    "factors",
+    "bypass",
+    "underused",
+    "malformed",
+    "overflow",
+    "format",
+)
 """What each value of a score's `invalid` means."""
 
 _SCORE = np.dtype(

@@ -73,9 +73,7 @@ def from_handle(solution: Any) -> Solution:
         best = handle(
             "plansmith_mapping_evaluation", lib.plansmith_mapping_solution_evaluation, solution
         )
-        cost = from_report(
-            report, partial(text, lib.plansmith_mapping_evaluation_to_svg, best)
-        )
+        cost = from_report(report, partial(text, lib.plansmith_mapping_evaluation_to_svg, best))
         chart = text(lib.plansmith_mapping_solution_to_svg, solution)
     same = ("status", "objectives", "mapping", "bound", "gap", "evaluations", "warnings")
     return Solution(
