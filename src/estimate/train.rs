@@ -95,8 +95,8 @@ impl Training<'_> {
             )
             .with("data_parallel", exposed(each_micro_batch, busy));
 
-        let bubble =
-            (stages - 1.0) * (micro_batch.total() - head) / self.virtual_stages + whole_head - head;
+        let bubble = (stages - 1.0) * (micro_batch.total() - head) / self.virtual_stages
+            + (whole_head - head);
         let updated = parameters / self.sharers(1);
         Breakdown::default()
             .plus(&micro_batch, self.micro_batches)

@@ -10,7 +10,6 @@ import header
 import pytest
 from calls import Call, is_stateful, use
 from header import FALLIBLE, FUNCTIONS
-from interface import recorded
 from test_boundary import NUMBERS
 
 import plansmith
@@ -33,7 +32,7 @@ def outputs(call):
     return call.texts, [bytes(ffi.buffer(array)) for array in arrays]
 
 
-@pytest.mark.parametrize("function", recorded(READERS))
+@pytest.mark.parametrize("function", READERS)
 def test_threads_that_share_a_const_handle_read_the_same(function, tmp_path):
     def read_together():
         expected = outputs(Call(function).succeed())
@@ -49,7 +48,7 @@ def test_threads_that_share_a_const_handle_read_the_same(function, tmp_path):
     passes(read_together, tmp_path)
 
 
-@pytest.mark.parametrize("function", recorded(SEARCHES))
+@pytest.mark.parametrize("function", SEARCHES)
 def test_a_search_runs_on_threads_before_and_after_a_fork(function, tmp_path):
     def search():
         call = Call(function, {"control": {"threads": 4}}).succeed()
@@ -63,7 +62,7 @@ def test_a_search_runs_on_threads_before_and_after_a_fork(function, tmp_path):
     passes(search_and_fork, tmp_path)
 
 
-@pytest.mark.parametrize("function", recorded(SEARCHES))
+@pytest.mark.parametrize("function", SEARCHES)
 def test_a_search_with_no_limit_ends_at_its_first_cancellation(function, tmp_path):
     def cancel():
         callers = []
@@ -124,7 +123,7 @@ def heap_bytes():
     return mapped + in_use
 
 
-@pytest.mark.parametrize("function", recorded(sorted(MAKERS.values())))
+@pytest.mark.parametrize("function", sorted(MAKERS.values()))
 def test_memory_is_flat_over_ten_thousand_handles(function, tmp_path):
     def rounds():
         call = Call(function).succeed()
