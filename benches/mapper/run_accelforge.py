@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import accelforge
+from accelforge.mapper.FFM import map_workload_to_arch
 
 BITS = 16
 
@@ -65,7 +66,7 @@ if __name__ == "__main__":
         spec = accelforge.Spec.from_yaml(str(path))
     spec.mapper.metrics = accelforge.Metrics.ENERGY_DELAY_PRODUCT
     started = time.perf_counter()
-    found = spec.map_workload_to_arch(print_progress=False)
+    found = map_workload_to_arch(spec, print_progress=False, eval_in_detail=False)
     seconds = time.perf_counter() - started
-    edp = min(float(each.energy() * each.latency()) for each in found)
+    edp = float(found["Total<SEP>energy_delay_product"].min())
     print(json.dumps({"seconds": seconds, "edp": edp, "version": version("accelforge")}))
