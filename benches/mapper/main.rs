@@ -23,6 +23,9 @@ use rivals::{Rival, least_edp};
 use serde_json::{Value, json};
 
 const THREADS: usize = 2;
+const ACCELFORGE_SECONDS: f64 = 300.0;
+/// The exit status of `timeout`.
+const TIMED_OUT: i32 = 124;
 
 fn main() {
     let arguments: Vec<String> = std::env::args().collect();
@@ -94,11 +97,9 @@ fn one_second(whose: &str, rivals: Vec<Rival>) {
         let (solution, seconds) = timed(problem, 1.0);
         let (mapping, cost) = (&solution.best.as_ref().unwrap().0, solution.cost().unwrap());
         let share = cost.edp / edp;
-        print!(
-            "  {name:<46} {share:.4} {}; {}",
-            verdict(share <= 1.0 + 1e-6),
-            ending(&solution, seconds)
-        );
+        let met = share <= 1.0 + 1e-6;
+        let outcome = if met || breaches.is_empty() { verdict(met) } else { "not comparable" };
+        print!("  {name:<46} {share:.4} {outcome}; {}", ending(&solution, seconds));
         if let Some(program) = &program {
             let design = problem.to_yaml().unwrap();
             let design = ["\nmapspace_constraints:", "\nmapper:", "\nmapping:"]
@@ -178,11 +179,21 @@ fn accelforge(python: Option<&String>) {
             println!("    skipped AccelForge: --accelforge does not name a Python that has it");
             continue;
         };
-        let run = Command::new(python)
+        let run = Command::new("timeout")
+            .args([&ACCELFORGE_SECONDS.to_string(), python])
             .arg(common::repository("benches/mapper/run_accelforge.py"))
             .args([document.to_string(), THREADS.to_string()])
             .output()
             .unwrap();
+        let met = |theirs: f64| solution.status == Status::Optimal && theirs >= 10.0 * seconds;
+        if run.status.code() == Some(TIMED_OUT) {
+            println!(
+                "    AccelForge: no answer in {ACCELFORGE_SECONDS} s; over {:.0}×: {}",
+                ACCELFORGE_SECONDS / seconds,
+                verdict(met(ACCELFORGE_SECONDS)),
+            );
+            continue;
+        }
         assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
         let printed = String::from_utf8_lossy(&run.stdout);
         let theirs: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
@@ -192,7 +203,7 @@ fn accelforge(python: Option<&String>) {
             "    AccelForge {}: {their_seconds:.1} s, {their_edp:.4e} by its own model; {:.0}×: {}",
             theirs["version"].as_str().unwrap(),
             their_seconds / seconds,
-            verdict(solution.status == Status::Optimal && their_seconds >= 10.0 * seconds),
+            verdict(met(their_seconds)),
         );
     }
 }
