@@ -5,13 +5,14 @@
 //! FOLDER holds a `-O3` build of the extension that `python3` can import. Without it, the ratios
 //! are to the times recorded with the reference data.
 
-#[path = "../../tests/common/mod.rs"]
+#[path = "../common.rs"]
 mod common;
 
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+use common::verdict;
 use plansmith::Control;
 use plansmith::checkpoint::{Chain, Options, Table, solve};
 use serde_json::Value;
@@ -21,10 +22,6 @@ const MB: f64 = 1e6;
 
 fn control() -> Control<'static> {
     Control::default().with_threads(2).with_seconds(f64::INFINITY)
-}
-
-fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "MISSED" }
 }
 
 /// The median seconds of a few runs, each with its allocation and its freeing.
@@ -37,13 +34,6 @@ fn seconds<T>(runs: usize, work: impl Fn() -> T) -> f64 {
     let mut times: Vec<_> = (0..runs).map(time).collect();
     times.sort_by(f64::total_cmp);
     times[runs / 2]
-}
-
-/// A line of Linux's account of this process, in bytes.
-fn resident(key: &str) -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let line = status.lines().find_map(|line| line.strip_prefix(key));
-    line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(f64::NAN) * 1024.0
 }
 
 /// The seconds of the original's table, and of its whole `compute_table`.
@@ -68,9 +58,9 @@ fn beside_the_original(folder: &Path, case: &Value, rotorc: Option<&str>) {
     let source = if rotorc.is_some() { "measured" } else { "recorded" };
     println!("{stages} stages at {SLOTS} slots; the original's times are {source}");
 
-    let before = resident("VmRSS:");
+    let before = common::held_megabytes() * MB;
     let table = Table::new(&in_slots, SLOTS, &control()).unwrap();
-    let memory = resident("VmRSS:") - before;
+    let memory = common::held_megabytes() * MB - before;
     drop(table);
     let options = Options::default().with_slots(SLOTS);
     let table = seconds(9, || Table::new(&in_slots, SLOTS, &control()).unwrap());
@@ -132,7 +122,7 @@ fn main() {
     let (chain, budget) = (transformer(1000), 750_000_000);
     let options = Options::default().with_slots(SLOTS);
     let time = seconds(1, || solve(&chain, budget, &options, &control()).unwrap());
-    let peak = resident("VmHWM:") / MB;
+    let peak = common::peak_megabytes();
     println!("1000 stages at {SLOTS} slots");
     println!("  whole solve: {time:.1} s (target 20 s: {})", verdict(time < 20.0));
     println!("  peak of the process: {peak:.0} MB (target 3000 MB: {})", verdict(peak < 3000.0));

@@ -1,6 +1,6 @@
 //! The estimator against measured runs, and the time from a large job's file to its plan.
 
-#[path = "../../tests/common/mod.rs"]
+#[path = "../common.rs"]
 mod common;
 #[path = "../../tests/estimate/measured.rs"]
 mod measured;

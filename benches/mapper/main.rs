@@ -5,7 +5,7 @@
 //! The parts are network, second, exercises, sparse, proofs and accelforge. With `TIMELOOP_MODEL` set to a
 //! built `timeloop-model`, that checks the cost of the mappings found.
 
-#[path = "../../tests/common/mod.rs"]
+#[path = "../common.rs"]
 mod common;
 #[path = "../../tests/mapper/rivals.rs"]
 mod rivals;
@@ -17,6 +17,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+use common::verdict;
 use plansmith::mapping::{Inputs, Problem, Solution, Study};
 use plansmith::{Control, Status};
 use rivals::{Rival, least_edp};
@@ -43,10 +44,6 @@ fn main() {
         runs("proofs").then(|| proofs(&folder));
     }
     runs("accelforge").then(|| accelforge(value("--accelforge")));
-}
-
-fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "MISSED" }
 }
 
 fn control(seconds: f64) -> Control<'static> {
@@ -76,9 +73,7 @@ fn network(folder: &Path) {
     let study = Study::new(&inputs, &[designs.join("../layer_shapes/resnet18")], &[]).unwrap();
     let survey = study.search(&least_edp(), &control(9.5)).unwrap();
     let seconds = started.elapsed().as_secs_f64();
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
-    let megabytes = peak.map_or(f64::NAN, |kibibytes| kibibytes.parse::<f64>().unwrap() * 1.024e-3);
+    let megabytes = common::peak_megabytes();
     let layers = &survey.designs[0].layers;
     println!(
         "ResNet-18 on eyeriss_like: {seconds:.2} s and {megabytes:.0} MB (target 10 s and 200 MB: {}); \

@@ -4,7 +4,7 @@
 #[path = "../../tests/mapping/cases.rs"]
 #[allow(dead_code)]
 mod cases;
-#[path = "../../tests/common/mod.rs"]
+#[path = "../common.rs"]
 mod common;
 #[path = "../../tests/mapping/timeloop.rs"]
 mod timeloop;

@@ -4,7 +4,7 @@
 //!
 //! `--long` also runs MiniMalloc on the reversed and shuffled cases.
 
-#[path = "../../tests/common/mod.rs"]
+#[path = "../common.rs"]
 mod common;
 
 use std::fs;
@@ -12,6 +12,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+use common::verdict;
 use plansmith::Control;
 use plansmith::memory::{Buffer, Options, Plan, Problem};
 use rand::seq::SliceRandom;
@@ -41,10 +42,6 @@ fn main() {
     other_cases(&folder, &others, value("--omnimalloc"));
 }
 
-fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "MISSED" }
-}
-
 /// Reads, plans and writes, as the command does; the plan is checked off the clock.
 fn timed(text: &str, options: &Options, seconds: f64) -> (Plan, f64) {
     let started = Instant::now();
@@ -68,11 +65,7 @@ fn first_plans() {
             text += &format!("{id},{lower},{},{size}\n", lower + rng.random_range(1..longest));
         }
         let (plan, seconds) = timed(&text, &Options::default(), 0.0);
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
-        let megabytes = peak.unwrap_or(f64::NAN) * 1024.0 / 1e6;
+        let megabytes = common::peak_megabytes();
         let ratio = plan.arena_bytes as f64 / plan.lower_bound_bytes as f64;
         let met = verdict(seconds <= 1.0 && megabytes <= 200.0);
         println!(

@@ -3,7 +3,7 @@
 //! `cargo bench --bench placement [-- FOLDER]`, where the folder holds a build of the original's
 //! Python module. Without it, the original's rate is the recorded one.
 
-#[path = "../../tests/common/mod.rs"]
+#[path = "../common.rs"]
 mod common;
 
 use std::path::Path;
@@ -78,8 +78,5 @@ fn main() {
     );
     println!("optimal up to 16 GPUs, and a gap under 15% above.");
     println!("Worst overrun of the time limit: {:.1} ms (target 50).", overrun * 1e3);
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    if let Some(peak) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
-        println!("Peak memory over all problems: {} (target 100 MB).", peak.trim());
-    }
+    println!("Peak memory over all problems: {:.0} MB (target 100).", common::peak_megabytes());
 }

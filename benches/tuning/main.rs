@@ -4,7 +4,7 @@
 //!
 //! The peers' trial counts are the recorded ones; they do not depend on the machine.
 
-#[path = "../../tests/common/mod.rs"]
+#[path = "../common.rs"]
 mod common;
 #[path = "../../tests/tuning/tables.rs"]
 mod tables;
@@ -12,12 +12,9 @@ mod tables;
 use std::ops::Range;
 use std::time::Instant;
 
+use common::verdict;
 use plansmith::tuning::{Options, Space, Strategy, Tuner};
 use serde_json::{Value, json};
-
-fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "MISSED" }
-}
 
 fn trials(seeds: Range<u64>, strategy: Strategy) {
     let Some((tables, peers)) = tables::load() else { return };
@@ -86,11 +83,8 @@ fn main() {
     println!(
         "1,000 results of a million: reading {reading:.2} s, ask {ask:.2} s (target 2 s: {met})"
     );
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    if let Some(line) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
-        let peak = line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0 / 1e6;
-        println!("peak of the process: {peak:.0} MB (target 1000 MB: {})", verdict(peak < 1000.0));
-    }
+    let peak = common::peak_megabytes();
+    println!("peak of the process: {peak:.0} MB (target 1000 MB: {})", verdict(peak < 1000.0));
     let trees = std::env::args().any(|word| word == "--trees");
     // The second range played no part in choosing the defaults.
     for seeds in [0..40, 70_000..70_200] {
