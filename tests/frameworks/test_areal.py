@@ -29,6 +29,7 @@ def areal():
     siblings = ["utils", "utils.constants", "utils.seqpack", "engine.fsdp_utils.attn_impl"]
     sys.modules.update({f"areal.{name}": MagicMock() for name in siblings}, uvloop=MagicMock())
     sys.modules["areal.utils.constants"].PROX_LOGP_METHOD_RECOMPUTE = "recompute"
+    sys.modules["areal.utils.seqpack"].PACKING_ALGORITHMS = {"ffd"}
     return [importlib.import_module(f"areal.api.{name}") for name in ["cli_args", "alloc_mode"]]
 
 

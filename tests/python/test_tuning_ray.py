@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from plansmith import Control, Error, mapping, tuning
+from plansmith import Control, Error, checkpoint, mapping, placement, tuning
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +61,15 @@ def test_it_maps_and_cancels_as_an_executor(executor_class):
     with executor_class() as executor:
         assert list(executor.map(pow, [2, 3], [5, 2])) == [32, 9]
         assert executor.submit(time.sleep, 600).cancel()
+
+
+def test_problems_cross_to_a_worker_and_back(executor_class, root):
+    problem = placement.Problem.load(root / "examples/placement/ppo-8gpu.json")
+    chain = checkpoint.Chain.load(root / "tests/stored/chain.json")
+    with executor_class() as executor:
+        their_problem, their_chain = executor.map(lambda given: given, [problem, chain])
+    assert their_problem.to_json() == problem.to_json()
+    assert their_chain.to_dict() == chain.to_dict()
 
 
 @pytest.mark.parametrize("max_retries", [0, 3])

@@ -104,3 +104,8 @@ def _plain(item: Any) -> Any:
 def to_json(document: Any) -> str:
     """JSON text of a document, which may hold NumPy values and paths; text passes as it is."""
     return document if isinstance(document, str) else json.dumps(document, default=_plain)
+
+
+def reparse(kind: Any, stored: Any) -> Any:
+    """Unpickles a handle. Given `kind.parse` itself, cloudpickle would try to copy the library."""
+    return kind.parse(stored)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _ffi
 from ._control import Control, Status, c_control
-from ._ffi import Error, StrPath, ffi, lib
+from ._ffi import Error, StrPath, ffi, lib, reparse
 
 __all__ = [
     "Chain",
@@ -145,7 +145,7 @@ class Chain:
         return len(self.to_dict()["ftime"])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Chain.parse, (self.to_dict(),)
+        return reparse, (Chain, self.to_dict())
 
 
 def _options(slots: int | None) -> Any:

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from .._control import Control, c_control
-from .._ffi import StrPath, call, handle, lib, text, to_json
+from .._ffi import StrPath, call, handle, lib, reparse, text, to_json
 from ._evaluation import Evaluation, Ideal, from_report
 from ._parts import Architecture, Mapping, Workload
 from ._solution import Method, Objectives, Solution, c_options, from_handle
@@ -54,7 +54,7 @@ class Problem:
         return cls._made_by(lib.plansmith_mapping_problem_parse, yaml)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem.parse, (self.to_yaml(),)
+        return reparse, (Problem, self.to_yaml())
 
     @cached_property
     def _description(self) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._control import Control, c_control
-from .._ffi import StrPath, call, growable, handle, lib, text, to_json, value
+from .._ffi import StrPath, call, growable, handle, lib, reparse, text, to_json, value
 from ._results import AnyPlan, Score, Solution, c_plan
 
 
@@ -46,7 +46,7 @@ class Problem:
         call(lib.plansmith_placement_problem_save, self._handle, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem.parse, (self.to_json(),)
+        return reparse, (Problem, self.to_json())
 
     @property
     def calls(self) -> list[str]:
