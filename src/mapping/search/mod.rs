@@ -18,7 +18,7 @@ use crate::error::ensure;
 use crate::plot::{Chart, Marks};
 use crate::watch::Watch;
 use crate::{Control, Result, Status};
-use objective::Candidate;
+use objective::{Candidate, Figures};
 use space::Space;
 
 /// Which searches run.
@@ -86,12 +86,23 @@ pub struct Solution {
     pub warnings: Vec<String>,
     /// The directives of the best mapping, then of each point on the front.
     directives: Vec<Value>,
+    /// The best mapping as the search ranked it.
+    figures: Option<Figures>,
 }
 
 impl Solution {
     /// The cost of the best mapping.
     pub fn cost(&self) -> Option<&Cost> {
         self.best.as_ref()?.1.outcome.as_ref().ok()
+    }
+
+    /// The better of two searches of one problem, with the evaluations of both.
+    pub(super) fn after(self, earlier: Self) -> Self {
+        let is_worse = earlier.figures.is_some_and(|old| {
+            self.figures.is_none_or(|new| objective::compare(&self.objectives, &new, &old).is_gt())
+        });
+        let evaluations = self.evaluations + earlier.evaluations;
+        Self { evaluations, ..if is_worse { earlier } else { self } }
     }
 
     /// The object that `plansmith map search --json` prints.
@@ -206,6 +217,7 @@ impl Problem {
             evaluations: outcome.evaluations,
             warnings: best.as_ref().map_or(&self.warnings, |best| &best.1.warnings).clone(),
             directives: mappings.map(|mapping| self.directives(mapping)).collect::<Result<_>>()?,
+            figures: outcome.best.map(|best| best.figures),
             objectives,
             best,
             front,
@@ -228,6 +240,7 @@ impl Problem {
             gap: None,
             evaluations: 1,
             front: Vec::new(),
+            figures: None,
         })
     }
 

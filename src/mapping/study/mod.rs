@@ -1,6 +1,7 @@
 //! Many searches as one: the layers of a network, on each design of a sweep.
 
 mod chart;
+mod rounds;
 mod survey;
 mod sweep;
 
@@ -9,13 +10,10 @@ pub use sweep::Sweep;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
 
-use super::{Inputs, Problem, SearchOptions};
+use super::{Inputs, Problem};
 use crate::error::{check_limit, ensure};
-use crate::watch::{Stop, Watch};
-use crate::{Control, Progress, Result, files};
+use crate::{Result, files};
 
 const MAX_SEARCHES: usize = 100_000;
 
@@ -127,36 +125,5 @@ impl Study {
     /// The different problems, for those who search them elsewhere.
     pub fn problems(&self) -> &[Problem] {
         &self.problems
-    }
-
-    /// Searches every problem. They share the time limit; the evaluation limit is for each.
-    pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Survey> {
-        let watch = Watch::start(control)?;
-        let (started, spent, count) = (Instant::now(), AtomicU64::new(0), self.problems.len());
-        let Control { seconds, evaluations, seed, .. } = *control;
-        let (workers, may_cancel) = (watch.threads.min(count), control.progress.is_some());
-        let threads = watch.threads / workers;
-        let search = |(index, result): &mut (usize, Result<String>), stop: &Stop| {
-            let left = (seconds - started.elapsed().as_secs_f64()).max(0.0);
-            let turns = (count - *index).div_ceil(workers);
-            let relay = |_: &Progress| !stop.is_due();
-            let share = Control {
-                seconds: if stop.is_due() { 0.0 } else { left / turns as f64 },
-                evaluations,
-                seed,
-                threads,
-                progress: may_cancel.then_some(&relay),
-            };
-            *result = self.problems[*index].search(options, &share).map(|solution| {
-                spent.fetch_add(solution.evaluations, Relaxed);
-                solution.to_json()
-            });
-        };
-        let mut results: Vec<_> = (0..count).map(|index| (index, Ok(String::new()))).collect();
-        watch.run(&mut results, search, || Progress {
-            evaluations: spent.load(Relaxed),
-            ..Progress::default()
-        });
-        self.survey(&results.into_iter().map(|(_, result)| result).collect::<Result<Vec<_>>>()?)
     }
 }

@@ -1,0 +1,113 @@
+//! How the searches of a study share one time limit.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use super::{Study, Survey};
+use crate::mapping::{Problem, SearchOptions, Solution};
+use crate::watch::{Stop, Watch};
+use crate::{Control, Progress, Result, Status};
+
+/// A repeated search starts afresh, so it pays only with this many times the seconds it had.
+const WORTH_REPEATING: f64 = 2.0;
+
+struct Attempt<'a> {
+    problem: &'a Problem,
+    solution: Option<Result<Solution>>,
+    /// The seconds that its last search had, if they ran out before a proof.
+    cut_off_after: Option<f64>,
+}
+
+impl Attempt<'_> {
+    /// Searches once more and keeps the better answer. Gives the evaluations that it took.
+    fn search(&mut self, options: &SearchOptions, share: &Control) -> u64 {
+        let started = Instant::now();
+        let found = self.problem.search(options, share);
+        let is_open = |found: &Solution| matches!(found.status, Status::Feasible | Status::Unknown);
+        let is_late = started.elapsed().as_secs_f64() >= share.seconds;
+        self.cut_off_after =
+            (is_late && found.as_ref().is_ok_and(is_open)).then_some(share.seconds);
+        let spent = found.as_ref().map_or(0, |found| found.evaluations);
+        self.solution = Some(match (self.solution.take(), found) {
+            (Some(Ok(earlier)), Ok(later)) => Ok(later.after(earlier)),
+            (_, found) => found,
+        });
+        spent
+    }
+}
+
+impl Study {
+    /// Searches every problem. They share the time limit; the evaluation limit is for each.
+    /// The time that quick proofs leave over goes to the searches that were cut off.
+    pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Survey> {
+        let watch = Watch::start(control)?;
+        let (started, spent) = (Instant::now(), AtomicU64::new(0));
+        let Control { seconds, evaluations, seed, .. } = *control;
+        let (threads, may_cancel) = (watch.threads, control.progress.is_some());
+        let seconds_each = |waiting: usize, stop: &Stop| {
+            let left = if stop.is_due() { 0.0 } else { seconds - started.elapsed().as_secs_f64() };
+            left.max(0.0) / waiting.div_ceil(threads) as f64
+        };
+        let attempt = |problem| Attempt { problem, solution: None, cut_off_after: None };
+        let mut attempts: Vec<_> = self.problems.iter().map(attempt).collect();
+        let mut open: Vec<_> = attempts.iter_mut().collect();
+        while !open.is_empty() {
+            let count = open.len();
+            let search = |(index, attempt): &mut (usize, &mut &mut Attempt), stop: &Stop| {
+                let relay = |_: &Progress| !stop.is_due();
+                let share = Control {
+                    seconds: seconds_each(count - *index, stop),
+                    evaluations,
+                    seed,
+                    threads: threads / threads.min(count),
+                    progress: may_cancel.then_some(&relay),
+                };
+                spent.fetch_add(attempt.search(options, &share), Relaxed);
+            };
+            let progress = || Progress { evaluations: spent.load(Relaxed), ..Progress::default() };
+            watch.run(&mut Vec::from_iter(open.iter_mut().enumerate()), search, progress);
+
+            let had = |attempt: &Attempt| attempt.cut_off_after.unwrap_or(f64::INFINITY);
+            open.sort_by(|a, b| had(a).total_cmp(&had(b)));
+            while let Some(last) = open.last()
+                && seconds_each(open.len(), &watch.stop) <= WORTH_REPEATING * had(last)
+            {
+                open.pop();
+            }
+        }
+        let solutions = attempts.into_iter().filter_map(|attempt| attempt.solution);
+        self.survey(&solutions.map(|each| Ok(each?.to_json())).collect::<Result<Vec<_>>>()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeated_search_keeps_the_better_answer() {
+        let text = "
+            arch:
+              arithmetic: {name: MAC, instances: 16}
+              storage:
+              - {name: Registers, instances: 16, entries: 16}
+              - {name: Buffer, instances: 1, entries: 4096}
+              - {name: DRAM, technology: DRAM, instances: 1}
+            problem: {shape: gemm_ABZ, instance: {M: 360, N: 240, K: 720}}";
+        let problem = &Problem::parse(text).unwrap();
+        let after = |limits: &[u64]| {
+            let mut attempt = Attempt { problem, solution: None, cut_off_after: None };
+            for &limit in limits {
+                let control = Control::default().with_seconds(600.0).with_evaluations(limit);
+                attempt.search(&SearchOptions::default(), &control);
+            }
+            assert_eq!(attempt.cut_off_after, None);
+            let solution = attempt.solution.unwrap().unwrap();
+            (solution.cost().map_or(f64::INFINITY, |cost| cost.edp), solution.evaluations)
+        };
+        let (short, long) = (after(&[20]), after(&[20_000]));
+        assert!(long.0 < short.0);
+        assert_eq!(after(&[20, 20_000]), (long.0, short.1 + long.1));
+        assert_eq!(after(&[20_000, 20]), (long.0, short.1 + long.1));
+    }
+}
