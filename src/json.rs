@@ -5,6 +5,7 @@ use std::fmt::Display;
 use serde::Serialize;
 use serde::de::{Deserialize, DeserializeOwned};
 use serde_json::Value;
+use serde_path_to_error::Segment;
 
 use crate::error::ensure;
 use crate::{Error, Result};
@@ -49,7 +50,11 @@ pub(crate) fn from_value<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T> 
 
 fn locate(error: serde_path_to_error::Error<impl Display>) -> Error {
     let cause = Error::invalid(error.inner().to_string());
-    if error.path().iter().len() == 0 { cause } else { cause.at(error.path()) }
+    // A syntax error between two keys has a line and a column, but no key.
+    match error.path().iter().next_back() {
+        None | Some(Segment::Unknown) => cause,
+        Some(_) => cause.at(error.path()),
+    }
 }
 
 /// One line of JSON.

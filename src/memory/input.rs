@@ -25,9 +25,13 @@ impl Input {
         }
     }
 
-    /// Reads a file of either kind.
+    /// Reads a file of either kind. One named `.json` is a graph.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        files::load(path.as_ref(), Self::parse)
+        let path = path.as_ref();
+        match path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
+            true => Graph::load(path).map(Self::Graph),
+            false => files::load(path, Self::parse),
+        }
     }
 
     /// As [`Problem::plan`] or [`Graph::plan`].

@@ -56,3 +56,17 @@ fn bad_input_names_the_file() {
     let run = plansmith(&["memory", "Cargo.toml"]);
     assert!(run.status == 2 && run.stderr.contains("Cargo.toml: no header"), "{run:?}");
 }
+
+#[test]
+fn a_broken_json_file_is_not_taken_for_a_table() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("graph.JSON").display().to_string();
+    for (text, words) in [
+        ("// exported\n{}", "graph.JSON: expected value at line 1"),
+        ("{\"tensors\": [],}", "graph.JSON: trailing comma at line 1"),
+    ] {
+        fs::write(&path, text).unwrap();
+        let run = plansmith(&["memory", &path]);
+        assert!(run.status == 2 && run.stderr.contains(words), "{run:?}");
+    }
+}
