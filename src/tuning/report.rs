@@ -65,6 +65,7 @@ impl Tuner {
     }
 
     /// The successes, the best first.
+    #[cfg(feature = "cli")]
     pub(crate) fn ranked(&self) -> Vec<(&Trial, f64)> {
         let successes = self.trials().iter().filter_map(|trial| Some((trial, trial.value?)));
         let (mut ranked, sign): (Vec<_>, _) = (successes.collect(), self.options.goal.sign());
