@@ -50,7 +50,9 @@ impl Outer {
         if !is_alone || tiles > MOST_TILES || model.tensors.len() > MOST_TENSORS {
             return Self { axes: Vec::new(), tables: Vec::new() };
         }
-        Self { axes, tables: vec![OnceLock::new(); 1 << model.tensors.len()] }
+        // Not `vec![..; n]`: valgrind reports the optimised clone of an empty lock.
+        let tables = (0..1_usize << model.tensors.len()).map(|_| OnceLock::new()).collect();
+        Self { axes, tables }
     }
 
     /// What multiplying a dimension's extent by `factor` adds to a tile's index.
