@@ -40,6 +40,15 @@ impl Stop {
     pub(crate) fn is_due(&self) -> bool {
         self.cancelled.load(Relaxed) || self.deadline.is_some_and(|end| Instant::now() >= end)
     }
+
+    /// The seconds until it is due.
+    pub(crate) fn seconds_left(&self) -> f64 {
+        if self.cancelled.load(Relaxed) {
+            return 0.0;
+        }
+        let until = |end: Instant| end.saturating_duration_since(Instant::now()).as_secs_f64();
+        self.deadline.map_or(f64::INFINITY, until)
+    }
 }
 
 /// A [`Control`] from the moment its search starts. It stays on the caller's thread.

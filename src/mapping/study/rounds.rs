@@ -41,13 +41,11 @@ impl Study {
     /// The time that quick proofs leave over goes to the searches that were cut off.
     pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Survey> {
         let watch = Watch::start(control)?;
-        let (started, spent) = (Instant::now(), AtomicU64::new(0));
-        let Control { seconds, evaluations, seed, .. } = *control;
+        let spent = AtomicU64::new(0);
+        let Control { evaluations, seed, .. } = *control;
         let (threads, may_cancel) = (watch.threads, control.progress.is_some());
-        let seconds_each = |waiting: usize, stop: &Stop| {
-            let left = if stop.is_due() { 0.0 } else { seconds - started.elapsed().as_secs_f64() };
-            left.max(0.0) / waiting.div_ceil(threads) as f64
-        };
+        let seconds_each =
+            |waiting: usize, stop: &Stop| stop.seconds_left() / waiting.div_ceil(threads) as f64;
         let attempt = |problem| Attempt { problem, solution: None, cut_off_after: None };
         let mut attempts: Vec<_> = self.problems.iter().map(attempt).collect();
         let mut open: Vec<_> = attempts.iter_mut().collect();

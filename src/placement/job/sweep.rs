@@ -78,7 +78,7 @@ impl Job {
             let job = Self { nodes, current: None, ..self.clone() };
             let offers = job.offers(enumerator)?;
             // Some time is kept for the sizes that bisection adds.
-            let share = (control.seconds - watch.seconds()) / (planned.len() + 3) as f64;
+            let share = watch.stop.seconds_left() / (planned.len() + 3) as f64;
             let seconds = share.max(LEAST_SECONDS.min(control.seconds));
             let own = Watch::start(&Control { seconds, progress: Some(&report), ..*control })?;
             let answer = job.search_offers(offers, enumerator, &Options::default(), &own)?;
