@@ -5,6 +5,7 @@
 
 pub mod checkpoint;
 pub mod estimate;
+pub mod job;
 pub mod mapping;
 pub mod memory;
 pub mod placement;
@@ -15,19 +16,12 @@ pub mod tuning;
 #[doc(hidden)]
 pub mod cli;
 
-mod control;
-mod error;
+mod base;
 mod ffi;
-mod files;
-mod json;
-mod plot;
-mod table;
-mod trace;
-mod watch;
-mod yaml;
+mod formats;
 
-pub use control::{Control, Progress, Status};
-pub use error::{Error, ErrorKind, Result};
+pub use base::control::{Control, Progress, Status};
+pub use base::error::{Error, ErrorKind, Result};
 
 /// The library's version, as `major.minor.patch`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -72,7 +72,7 @@ fn place_job(gpus: usize) -> String {
         "batch": {"prompts": 8 * gpus, "prompt_tokens": 1024, "response_tokens": 1024, "minibatches": 4},
         "cluster": {"gpu": "H100", "nodes": gpus / 8},
     });
-    let job = placement::job::Job::parse(&job.to_string()).unwrap();
+    let job = plansmith::job::Job::parse(&job.to_string()).unwrap();
     placement_gap(&job.search(None, &Default::default(), &control()).unwrap().solution)
 }
 

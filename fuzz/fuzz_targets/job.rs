@@ -2,7 +2,7 @@
 #![no_main]
 
 use plansmith::placement::Options;
-use plansmith::placement::job::Job;
+use plansmith::job::Job;
 use plansmith_fuzz::brief;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{check_limit, ensure};
-use crate::{Error, Result, files, json};
+use crate::base::error::{check_limit, ensure};
+use crate::formats::{files, json};
+use crate::{Error, Result};
 
 const VERSION: u64 = 1;
 const MAX_STAGES: usize = 4096;

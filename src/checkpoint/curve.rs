@@ -6,8 +6,8 @@ use super::needs::{Accounting, Needs};
 use super::search::{Rough, Search};
 use super::walk::{Guide, ROUNDING, Reading, keep_all};
 use super::{Chain, Schedule};
-use crate::plot::{Chart, Marks};
-use crate::watch::Watch;
+use crate::base::watch::Watch;
+use crate::formats::plot::{Chart, Marks};
 use crate::{Control, Result};
 
 /// The tables get about this many costs, 256 MB of them.

@@ -11,7 +11,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::Chain;
 use crate::Result;
-use crate::error::try_vec;
+use crate::base::error::try_vec;
 
 /// A value for each span.
 pub(super) struct Spans<T> {

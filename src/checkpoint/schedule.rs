@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Chain;
 use crate::Result;
-use crate::error::ensure;
+use crate::base::error::ensure;
 
 /// What an operation does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

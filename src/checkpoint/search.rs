@@ -14,7 +14,7 @@ use super::spine::Spine;
 use super::triangle::{self, Triangle};
 use super::walk::{Guide, ROUNDING, Reading, walk};
 use super::{Chain, Schedule};
-use crate::watch::Watch;
+use crate::base::watch::Watch;
 use crate::{Progress, Result};
 
 const FIRST_SLOTS: usize = 250;

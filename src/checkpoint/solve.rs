@@ -7,8 +7,8 @@ use super::search::Search;
 use super::table::check_slots;
 use super::walk::keep_all;
 use super::{Chain, Schedule, Table};
-use crate::error::ensure;
-use crate::watch::Watch;
+use crate::base::error::ensure;
+use crate::base::watch::Watch;
 use crate::{Control, Result, Status};
 
 /// How to solve.

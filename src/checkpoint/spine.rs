@@ -9,7 +9,7 @@ use super::grid::Grid;
 use super::needs::Needs;
 use super::triangle::Triangle;
 use crate::Result;
-use crate::error::try_vec;
+use crate::base::error::try_vec;
 
 pub(super) struct Spine {
     pub(super) grid: Grid,

@@ -9,8 +9,8 @@ use super::needs::{Accounting, Needs};
 use super::triangle::{self, KEEP, Triangle};
 use super::walk::{Step, unfold};
 use super::{Chain, Operation};
-use crate::error::{check_limit, ensure};
-use crate::watch::Watch;
+use crate::base::error::{check_limit, ensure};
+use crate::base::watch::Watch;
 use crate::{Control, Error, ErrorKind, Progress, Result};
 
 const MAX_SLOTS: usize = 1_000_000;
@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn narrower_vectors_give_the_same_tables() {
-        let mut random = crate::watch::generator(0, 0);
+        let mut random = crate::base::watch::generator(0, 0);
         let mut sizes = |count, most| (0..count).map(|_| random.random_range(0..most)).collect();
         let [x, xbar, ftmp, btmp, times]: [Vec<u64>; 5] =
             [sizes(31, 6), sizes(31, 15), sizes(30, 9), sizes(31, 9), sizes(31, 4)];

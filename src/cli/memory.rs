@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::output::{self, Output};
 use super::search::SearchFlags;
+use crate::Result;
+use crate::formats::plot::printable;
+use crate::formats::{files, json};
 use crate::memory::{Input, Options, Plan};
-use crate::plot::printable;
-use crate::{Result, files, json};
 
 /// Give every buffer an offset in the smallest arena
 #[derive(clap::Args)]

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::plot::printable;
-use crate::{Result, files};
+use crate::Result;
+use crate::formats::files;
+use crate::formats::plot::printable;
 
 #[derive(Clone, Copy)]
 pub(super) struct Output {

@@ -10,10 +10,11 @@ use serde_json::Value;
 use signal_hook::{consts, flag};
 
 use super::output::{self, Output};
-use crate::error::ensure;
-use crate::plot::printable;
+use crate::Result;
+use crate::base::error::ensure;
+use crate::formats::plot::printable;
+use crate::formats::{files, json};
 use crate::tuning::{Command, Goal, Options, Space, Strategy, Trial, Tuner};
-use crate::{Result, files, json};
 
 const TABLE_ROWS: usize = 10;
 const LISTED_CAUSES: usize = 5;

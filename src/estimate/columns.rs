@@ -9,8 +9,8 @@ use super::{
     Training,
 };
 use crate::Result;
-use crate::error::{bail, check_limit, ensure};
-use crate::table::{self, Row, Table};
+use crate::base::error::{bail, check_limit, ensure};
+use crate::formats::table::{self, Row, Table};
 
 pub(super) const COLUMNS: [&str; 31] = [
     "layers",

@@ -2,7 +2,7 @@
 
 use super::constants::MATMUL_SHARES;
 use crate::Result;
-use crate::error::bail;
+use crate::base::error::bail;
 
 pub(crate) const GIB: f64 = (1u64 << 30) as f64;
 const GB: f64 = 1e9;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Model;
-use crate::error::{bail, ensure};
+use crate::base::error::{bail, ensure};
 use crate::{Error, Result};
 
 /// The values of `model_type` whose layers are attention and then an MLP: with a gate, and without.

@@ -1,7 +1,7 @@
 //! The shape of a decoder-only transformer.
 
 use crate::Result;
-use crate::error::{check_limit, ensure};
+use crate::base::error::{check_limit, ensure};
 
 const MAX_LAYERS: u32 = 1024;
 const MAX_WIDTH: u32 = 1 << 24;

@@ -7,9 +7,10 @@ use serde_json::json;
 
 use super::columns::{COLUMNS, RowReader};
 use super::{ACCURACY, Breakdown};
-use crate::error::ensure;
-use crate::table::Table;
-use crate::{Result, files};
+use crate::Result;
+use crate::base::error::ensure;
+use crate::formats::files;
+use crate::formats::table::Table;
 
 /// An estimate for each row of a table, in its order.
 #[derive(Debug, Clone, PartialEq)]

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::ptr;
 
 use super::common::{PLANSMITH_OK, plansmith_code, plansmith_error};
-use crate::error::{check_limit, ensure};
+use crate::base::error::{check_limit, ensure};
 use crate::{Error, ErrorKind, Result};
 
 /// No array that a host hands over is larger.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::names::{check_new_name, index_of};
-use crate::error::check_limit;
+use crate::base::error::check_limit;
 use crate::{Error, Result};
 
 /// The most storage levels of an architecture.

@@ -5,7 +5,7 @@ use super::loops::Axis;
 use super::names::members;
 use super::problem::Problem;
 use super::row::Kind;
-use crate::plot::{Block, Chart, Marks, printable};
+use crate::formats::plot::{Block, Chart, Marks, printable};
 
 impl Problem {
     pub(super) fn loop_nest(&self, row: &[u32], outcome: &Result<Cost, Invalid>) -> String {

@@ -6,8 +6,9 @@ use super::evaluation::Violation;
 use super::loops::Mapping;
 use super::model::{Fault, Model, Score, Scratch};
 use super::problem::Problem;
-use crate::error::{bail, ensure};
-use crate::{Error, Result, watch};
+use crate::base::error::{bail, ensure};
+use crate::base::watch;
+use crate::{Error, Result};
 
 /// The fewest rows that are worth a thread of their own.
 const ROWS_PER_THREAD: usize = 256;

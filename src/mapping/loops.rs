@@ -6,7 +6,7 @@ use super::problem::Problem;
 use super::row::{Kind, Reuse};
 use super::workload::Workload;
 use crate::Result;
-use crate::error::{check_limit, ensure};
+use crate::base::error::{check_limit, ensure};
 
 const MAX_ENTRIES: usize = 4096;
 

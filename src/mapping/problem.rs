@@ -11,7 +11,7 @@ use super::sparse::SparseModel;
 use super::sparse::design::{Density, Optimizations};
 use super::workload::Workload;
 use crate::Result;
-use crate::error::ensure;
+use crate::base::error::ensure;
 
 /// A workload, an architecture and the constraints on mappings between them.
 #[derive(Clone, Debug)]

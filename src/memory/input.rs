@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::sheet::read_offsets;
 use super::{Graph, Options, Plan, Problem, Verdict};
-use crate::{Control, Result, files};
+use crate::formats::files;
+use crate::{Control, Result};
 
 /// A list of buffers or a kernel graph.
 #[derive(Debug, Clone)]

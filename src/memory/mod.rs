@@ -32,7 +32,7 @@ pub use plan::{Arena, Options, Placement, Plan};
 pub use problem::{Buffer, Gap, Problem};
 
 use crate::Result;
-use crate::error::check_limit;
+use crate::base::error::check_limit;
 
 /// The most buffers, gaps, tensors or kernels in one problem.
 const MAX_COUNT: usize = 10_000_000;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::plan::Plan;
-use crate::plot::{Block, Chart, Marks};
+use crate::formats::plot::{Block, Chart, Marks};
 
 const COLOURS: usize = 6;
 

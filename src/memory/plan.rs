@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::pack::{MAX_BYTES, Packed, Shapes, pack, peak};
 use super::picture::Patch;
-use crate::error::{bail, ensure};
-use crate::watch::Watch;
-use crate::{Result, Status, json};
+use crate::base::error::{bail, ensure};
+use crate::base::watch::Watch;
+use crate::formats::json;
+use crate::{Result, Status};
 
 /// How many of the buffers at the peak a reason names.
 const NAMED_IN_REASON: usize = 8;

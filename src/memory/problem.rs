@@ -8,8 +8,8 @@ use super::pack::{Item, Piece, Shapes};
 use super::plan::{Layout, Options, Placement, Plan};
 use super::sheet::Sheet;
 use super::{MAX_COUNT, add_bytes};
-use crate::error::{check_limit, ensure};
-use crate::watch::Watch;
+use crate::base::error::{check_limit, ensure};
+use crate::base::watch::Watch;
 use crate::{Control, Result};
 
 /// A block of memory that is in use for a while.

@@ -6,9 +6,10 @@ use std::path::Path;
 
 use super::plan::Plan;
 use super::problem::{Buffer, Gap, Problem};
-use crate::error::{bail, ensure};
-use crate::table::{Row, Table, as_text, integer, to_csv};
-use crate::{Error, Result, files};
+use crate::base::error::{bail, ensure};
+use crate::formats::files;
+use crate::formats::table::{Row, Table, as_text, integer, to_csv};
+use crate::{Error, Result};
 
 const ID: &[&str] = &["id", "buffer", "buffer_id"];
 const LOWER: &[&str] = &["lower", "begin", "start"];

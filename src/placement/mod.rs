@@ -16,33 +16,20 @@
 //! # Ok::<(), plansmith::Error>(())
 //! ```
 
-mod batch;
-mod bound;
-mod branch;
-mod builder;
-mod candidates;
-mod chains;
-mod graph;
-pub mod job;
-mod mesh;
-mod moves;
-mod picture;
-mod plan;
-mod problem;
-mod ranking;
-mod score;
-mod search;
+pub(crate) mod problem;
+pub(crate) mod report;
+pub(crate) mod search;
 mod simulate;
-mod solution;
-mod spec;
 #[cfg(test)]
 mod tests;
 
-pub use builder::Builder;
-pub use mesh::Mesh;
-pub use plan::{Placement, Plan};
+// The manual names jobs by this path.
+pub use crate::job;
 pub use problem::Problem;
-pub use score::{Overflow, Score, Task};
+pub use problem::builder::Builder;
+pub use problem::mesh::Mesh;
+pub use problem::plan::{Placement, Plan};
+pub use problem::spec::{Kind, Layout};
+pub use report::score::{Overflow, Score, Task};
+pub use report::solution::{Improvement, RankedPlan, Solution};
 pub use search::Options;
-pub use solution::{Improvement, RankedPlan, Solution};
-pub use spec::{Kind, Layout};

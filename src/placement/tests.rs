@@ -8,12 +8,12 @@ mod random;
 
 use rand::seq::SliceRandom;
 
-use super::batch::{Batch, LANES, Program};
-use super::bound::{Bounder, Floors, Partial};
-use super::ranking::Cost;
-use super::simulate::Simulator;
-use super::{Plan, Problem};
-use crate::watch::generator;
+use crate::base::watch::generator;
+use crate::placement::search::bound::{Bounder, Floors, Partial};
+use crate::placement::search::ranking::Cost;
+use crate::placement::simulate::Simulator;
+use crate::placement::simulate::batch::{Batch, LANES, Program};
+use crate::placement::{Plan, Problem};
 
 const SIZE: random::Size =
     random::Size { calls: 8, gpus: 12, meshes: 8, layouts: 4, iterations: 5 };

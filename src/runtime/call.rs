@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 use crate::Result;
-use crate::error::check_limit;
+use crate::base::error::check_limit;
 
 /// The most dimensions of a shape.
 pub const MAX_RANK: usize = 8;

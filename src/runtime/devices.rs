@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::call::View;
 use super::host::{Allocation, Host, Place, Stream, Transfer};
 use super::report::{Stage, Timeline};
-use crate::error::check_limit;
+use crate::base::error::check_limit;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_DEVICES: usize = 1024;

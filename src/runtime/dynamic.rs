@@ -15,7 +15,7 @@ use super::schedule::{Keeping, Schedule};
 use super::stages::{Task, ask};
 use super::store::Store;
 use crate::Result;
-use crate::error::{bail, ensure};
+use crate::base::error::{bail, ensure};
 
 pub(super) struct Dynamic {
     pipeline: Pipeline,

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::call::View;
-use crate::error::ensure;
+use crate::base::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
 /// The one device whose memory is the host's own.

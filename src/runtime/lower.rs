@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::call::View;
 use super::program::{Kernel, Program};
 use crate::Result;
-use crate::error::{bail, ensure};
+use crate::base::error::{bail, ensure};
 use crate::memory::{self, Analysis, Graph, Role, Tensor};
 
 /// What a kernel of the rewritten graph does.

@@ -8,7 +8,7 @@ use super::host::Allocation;
 use super::schedule::{Keeping, Schedule};
 use super::store::Store;
 use crate::Result;
-use crate::error::{bail, ensure};
+use crate::base::error::{bail, ensure};
 use crate::memory::Role;
 
 /// The host's memory for an input, a weight or an output.

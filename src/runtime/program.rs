@@ -3,7 +3,7 @@
 use super::call::{Call, Row, RowResult, View};
 use super::host::Host;
 use super::running::Runtime;
-use crate::error::{bail, ensure};
+use crate::base::error::{bail, ensure};
 use crate::memory::Graph;
 use crate::{Control, Result};
 

@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::schedule::{Keeping, Schedule};
-use crate::json;
-use crate::trace::Trace;
+use crate::formats::json;
+use crate::formats::trace::Trace;
 
 /// The memory that a run needs, without the host's own tensors or copies of them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -13,7 +13,7 @@ use super::program::{Callback, Kernel, Options, Program};
 use super::report::Report;
 use super::schedule::Schedule;
 use super::store::{Layout, Store};
-use crate::error::{bail, ensure};
+use crate::base::error::{bail, ensure};
 use crate::{Control, Result};
 
 enum Engine {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::call::{Frame, View};
 use super::devices::Lane;
 use super::lower::{Action, Lowered};
-use crate::error::check_limit;
+use crate::base::error::check_limit;
 use crate::memory::{Analysis, Graph, Role};
 use crate::{Error, Result};
 

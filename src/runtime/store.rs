@@ -6,7 +6,7 @@ use super::call::View;
 use super::devices::Devices;
 use super::host::Allocation;
 use super::schedule::{Keeping, Schedule};
-use crate::error::{check_limit, ensure};
+use crate::base::error::{check_limit, ensure};
 use crate::memory::{self, Role};
 use crate::{Control, Result};
 

@@ -10,8 +10,8 @@ use std::time::Instant;
 use super::process::{POLL, Process};
 use super::{Tuner, metric};
 use crate::Result;
-use crate::error::{check_limit, ensure};
-use crate::files::{self, io_error};
+use crate::base::error::{check_limit, ensure};
+use crate::formats::files::{self, io_error};
 
 const MAX_PARALLEL: usize = 1024;
 /// How much of the end of a trial's output is searched.

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
-use crate::error::check_limit;
+use crate::base::error::check_limit;
 use crate::{Error, Result};
 
 /// Configurations times keys; each takes four bytes.

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Space, Trial};
-use crate::error::{bail, ensure};
-use crate::files::io_error;
-use crate::{Error, Result, json};
+use crate::base::error::{bail, ensure};
+use crate::formats::files::io_error;
+use crate::formats::json;
+use crate::{Error, Result};
 
 const VERSION: u64 = 1;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Trial, Tuner};
 use crate::Status;
-use crate::plot::{Chart, Marks};
+use crate::formats::plot::{Chart, Marks};
 
 impl Tuner {
     /// `Optimal` and `Infeasible` only once every configuration has a result.

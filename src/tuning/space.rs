@@ -8,8 +8,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::features::{Column, Flattener, check_size};
-use crate::error::{check_limit, ensure};
-use crate::{Result, files, json};
+use crate::Result;
+use crate::base::error::{check_limit, ensure};
+use crate::formats::{files, json};
 
 const MAX_CONFIGURATIONS: usize = 10_000_000;
 

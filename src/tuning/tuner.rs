@@ -11,7 +11,7 @@ use super::features::Column;
 use super::journal::Journal;
 use super::{Space, choice};
 use crate::Result;
-use crate::error::ensure;
+use crate::base::error::ensure;
 
 /// Which way the metric is better.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]

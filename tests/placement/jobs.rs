@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use plansmith::placement::job::{Answer, CallEstimate, Job, Target};
+use plansmith::job::{Answer, CallEstimate, Job, Target};
 use plansmith::placement::{Options, Problem};
 use plansmith::{Control, Status};
 use serde_json::{Value, json};

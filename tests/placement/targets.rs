@@ -1,7 +1,7 @@
 //! A target keeps the plan to what its framework can run. tests/frameworks parses the settings.
 
+use plansmith::job::{Answer, Target};
 use plansmith::placement::Mesh;
-use plansmith::placement::job::{Answer, Target};
 use serde_json::{Value, json};
 
 use crate::jobs::{call, search};

@@ -6,13 +6,13 @@ use fearless_simd::Simd;
 
 use super::{Block, Blocks, CACHE_LINE_COSTS, KEEP, MAX_SIDE, Place};
 use crate::Result;
+use crate::base::error::try_vec;
 use crate::checkpoint::grid::Grid;
 use crate::checkpoint::kernel::{
     COST_ONLY, Candidate, Draft, FIRST_WINS_TIES, LAST_WINS_TIES, MARGIN, Outline, ZONES, lower,
     promising,
 };
 use crate::checkpoint::needs::{Needs, Spans};
-use crate::error::try_vec;
 
 /// A finished row.
 #[derive(Clone, Copy)]

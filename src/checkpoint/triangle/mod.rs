@@ -17,8 +17,8 @@ use parking_lot::Mutex;
 use super::grid::Grid;
 use super::kernel::{MARGIN, Outline};
 use super::needs::{Needs, Spans};
-use crate::error::try_vec;
-use crate::watch::for_each;
+use crate::base::error::try_vec;
+use crate::base::watch::for_each;
 use crate::{Error, ErrorKind, Result};
 use fill::{Filler, Scratch};
 

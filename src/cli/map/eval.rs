@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::InputFlags;
 use crate::Result;
 use crate::cli::output::{Output, note, save, table};
+use crate::formats::plot::printable;
 use crate::mapping::{Cost, EnergySource, Evaluation};
-use crate::plot::printable;
 
 /// The cycles, energy and accesses of the mapping in the files
 #[derive(clap::Args)]

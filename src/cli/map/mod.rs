@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use super::output::Output;
 use crate::Result;
-use crate::error::ensure;
+use crate::base::error::ensure;
 use crate::mapping::{Inputs, Problem};
 
 /// Cost or find the loop nest of a layer on an accelerator, from Timeloop's files

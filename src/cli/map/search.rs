@@ -6,8 +6,8 @@ use super::{InputFlags, eval};
 use crate::Result;
 use crate::cli::output::{Output, note, save, table};
 use crate::cli::search::SearchFlags;
+use crate::formats::plot::printable;
 use crate::mapping::{Method, Objective, SearchOptions, Solution};
-use crate::plot::printable;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum MethodFlag {

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use super::InputFlags;
 use super::search::{GoalFlags, figure};
 use crate::Result;
+use crate::base::error::ensure;
 use crate::cli::output::{Output, note, save, table};
 use crate::cli::search::SearchFlags;
-use crate::error::ensure;
+use crate::formats::plot::printable;
 use crate::mapping::{Study, Survey, Sweep};
-use crate::plot::printable;
 
 /// The best mapping of every layer in a folder, with totals; the layers share the time limit
 #[derive(clap::Args)]

@@ -2,11 +2,11 @@
 
 use super::{Arguments, seconds, verdict};
 use crate::Result;
+use crate::base::error::ensure;
 use crate::cli::output::{Output, bytes, save, table};
-use crate::error::ensure;
 use crate::estimate::ACCURACY;
+use crate::job::{Allocation, Answer, Job, Sweep, Target};
 use crate::placement::Plan;
-use crate::placement::job::{Allocation, Answer, Job, Sweep, Target};
 
 /// The best plan and four alternatives.
 const PLANS_IN_REPORT: usize = 5;

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::output::Output;
 use super::search::SearchFlags;
 use crate::Result;
-use crate::placement::job::{Input, Target};
+use crate::job::{Input, Target};
 use crate::placement::{Options, Solution};
 
 /// Place the calls of an RLHF graph on GPUs

@@ -2,8 +2,8 @@
 
 use super::{Arguments, seconds, verdict};
 use crate::Result;
+use crate::base::error::bail;
 use crate::cli::output::{Output, bytes, save, table};
-use crate::error::bail;
 use crate::placement::{Plan, Problem, Score, Solution};
 
 pub(super) fn run(mut problem: Problem, arguments: &Arguments, output: Output) -> Result<bool> {

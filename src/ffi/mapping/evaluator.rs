@@ -3,7 +3,7 @@
 use super::evaluation::{PLANSMITH_MAPPING_VALID, c_violation};
 use super::parts::plansmith_mapping_nest;
 use super::problem::plansmith_mapping_problem;
-use crate::error::ensure;
+use crate::base::error::ensure;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::support::{free, guard, put_handle, put_value, required, slice, slice_mut};
 use crate::mapping::{Evaluator, Score};

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use crate::error::bail;
+use crate::base::error::bail;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::support::{
     Growable, free, guard, put_handle, read_growable, required, slice, text, write_growable,

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use super::evaluation::plansmith_mapping_evaluation;
 use super::parts::plansmith_mapping_nest;
 use super::problem::plansmith_mapping_problem;
-use crate::error::bail;
+use crate::base::error::bail;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{c_status, plansmith_control, plansmith_status, with_control};
 use crate::ffi::support::{

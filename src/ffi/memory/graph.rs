@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::ptr::null;
 
 use super::plan::{plansmith_memory_options, plansmith_memory_plan, read_options, search};
-use crate::error::bail;
+use crate::base::error::bail;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::plansmith_control;
 use crate::ffi::support::{

@@ -8,7 +8,7 @@ use super::solution::plansmith_placement_solution;
 use crate::Error;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::support::{free, item, put_handle, put_string, put_value, required, text};
-use crate::placement::job::{Allocation, Answer};
+use crate::job::{Allocation, Answer};
 
 /// The result of a job's search. It outlives its job. Plans go by rank; 0 is the best.
 pub struct plansmith_placement_answer(pub(super) Answer);

@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::plan::plansmith_placement_plan;
 use super::problem::plansmith_placement_problem;
-use crate::error::{bail, check_limit};
+use crate::base::error::{bail, check_limit};
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::support::{
     Growable, free, guard, put_handle, read_growable, required, slice, text, write_growable,

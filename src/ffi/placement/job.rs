@@ -7,11 +7,11 @@ use super::plan::plansmith_placement_plan;
 use super::problem::{plansmith_placement_options, read_options};
 use super::sweep::plansmith_placement_sweep;
 use crate::Result;
-use crate::error::bail;
+use crate::base::error::bail;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{plansmith_control, with_control};
 use crate::ffi::support::{free, path, put_handle, required, text};
-use crate::placement::job::{Job, Target};
+use crate::job::{Job, Target};
 
 /// An RLHF job: its algorithm, models, batch and cluster. It never changes.
 pub struct plansmith_placement_job(Job);

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use crate::error::ensure;
+use crate::base::error::ensure;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::support::{
     free, guard, path, put_handle, put_string, put_value, required, slice, slice_mut, text,

@@ -13,7 +13,7 @@ use crate::ffi::support::{
     Growable, free, guard, item, path, put_handle, put_string, put_value, read_growable, required,
     text, write_growable,
 };
-use crate::placement::job::Input;
+use crate::job::Input;
 use crate::placement::{Options, Problem};
 
 /// A cluster, a graph of calls, and the ways to run each call. It never changes.

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{c_status, plansmith_status};
 use crate::ffi::support::{free, item, put_string, put_value, required};
-use crate::placement::job::Sweep;
+use crate::job::Sweep;
 
 /// A job's throughput on clusters of several sizes. It outlives its job.
 pub struct plansmith_placement_sweep(pub(super) Sweep);

@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::host::{ForeignHost, plansmith_runtime_host};
 use super::program::{plansmith_runtime_program, plansmith_runtime_view};
-use crate::error::ensure;
+use crate::base::error::ensure;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{plansmith_control, with_control};
 use crate::ffi::support::{

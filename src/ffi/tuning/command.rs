@@ -4,6 +4,7 @@ use std::ffi::c_char;
 use std::ptr::null;
 
 use super::tuner::{new_tuner, plansmith_tuning_options, plansmith_tuning_tuner};
+use crate::base::watch::Watch;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{plansmith_control, with_control};
 use crate::ffi::support::{
@@ -11,7 +12,6 @@ use crate::ffi::support::{
     write_growable,
 };
 use crate::tuning::{Command, Space, Tuner};
-use crate::watch::Watch;
 use crate::{Progress, Result};
 
 /// A program that measures one configuration. No shell is involved. {config} in a word stands for

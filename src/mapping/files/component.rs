@@ -3,8 +3,8 @@
 use super::scope::{Attributes, Scope};
 use super::tree::{is_one_slip, plain};
 use crate::Result;
+use crate::formats::yaml::Node;
 use crate::mapping::{Compute, Level};
-use crate::yaml::Node;
 
 /// Attributes that would change the answer and are not modelled, and the values that would not.
 const UNSUPPORTED: [(&str, &[&str]); 9] = [

@@ -5,13 +5,13 @@ use super::hardware::{Hardware, fanout_name};
 use super::scope::{Attributes, Scope};
 use super::tree::plain;
 use crate::Result;
+use crate::formats::yaml::Node;
 use crate::mapping::constraints::{Constraints, LoopRules};
 use crate::mapping::divisors::divisors;
 use crate::mapping::loops::Loop;
 use crate::mapping::names::{has, members};
 use crate::mapping::row::{Kind, Reuse};
 use crate::mapping::{Axis, Mapping, Problem};
-use crate::yaml::Node;
 
 const LOOP_KEYS: [&str; 19] = [
     "target",
@@ -112,7 +112,7 @@ impl<'a> Directives<'a> {
                 .constraints
                 .entries()?
                 .iter()
-                .filter(|(_, body)| body.value != crate::yaml::Value::Null)
+                .filter(|(_, body)| body.value != crate::formats::yaml::Value::Null)
             {
                 self.read(&inline.name, kind, body, &inline.attributes)?;
             }

@@ -2,8 +2,8 @@
 
 use super::scope::{Attributes, Scope};
 use crate::Result;
+use crate::formats::yaml::{Node, Value};
 use crate::mapping::Workload;
-use crate::yaml::{Node, Value};
 
 /// One of `N=4`, `N4`, `N=4,3`, `N<=4` and the like.
 pub struct Factor {

@@ -4,9 +4,9 @@ use super::component::{self, Role, SIGNIFICANT};
 use super::scope::{Attributes, Scope};
 use super::tree::plain;
 use crate::Result;
-use crate::error::check_limit;
+use crate::base::error::check_limit;
+use crate::formats::yaml::Node;
 use crate::mapping::{Architecture, Compute, Level};
-use crate::yaml::Node;
 
 const MAX_NODES: usize = 4096;
 

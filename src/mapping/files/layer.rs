@@ -3,8 +3,8 @@
 use super::scope::{Attributes, Scope};
 use super::tree::{is_one_slip, plain};
 use crate::Result;
+use crate::formats::yaml::{self, Node};
 use crate::mapping::Workload;
-use crate::yaml::{self, Node};
 
 /// The shapes that Timeloop knows by name.
 const BUILT_IN_SHAPES: &str = "

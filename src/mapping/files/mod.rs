@@ -20,9 +20,10 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{Mapping, Problem};
-use crate::error::{bail, ensure};
-use crate::yaml::{self, Node};
-use crate::{Error, Result, files};
+use crate::base::error::{bail, ensure};
+use crate::formats::files;
+use crate::formats::yaml::{self, Node};
+use crate::{Error, Result};
 use directives::Directives;
 use hardware::Hardware;
 pub(super) use hardware::fanout_name;

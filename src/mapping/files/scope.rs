@@ -6,8 +6,8 @@ use minijinja::value::{Rest, Serde};
 use minijinja::{Environment, UndefinedBehavior, Value as Computed};
 
 use super::tree::{agreed, plain};
-use crate::error::{bail, check_limit};
-use crate::yaml::{self, Node, Value};
+use crate::base::error::{bail, check_limit};
+use crate::formats::yaml::{self, Node, Value};
 use crate::{Error, Result};
 
 const MAX_EXPRESSION_BYTES: usize = 4096;

@@ -2,12 +2,12 @@
 
 use super::scope::{Attributes, Scope};
 use super::tree::{agreed, plain};
-use crate::error::{bail, check_limit, ensure};
+use crate::base::error::{bail, check_limit, ensure};
+use crate::formats::yaml::{self, Node};
 use crate::mapping::sparse::design::{
     Action, Choice, Encoding, Format, MAX_RANKS, Optimizations, Rank,
 };
 use crate::mapping::{Density, Level, Problem, Workload};
-use crate::yaml::{self, Node};
 use crate::{Error, Result};
 
 const MAX_CHOICES: usize = 4096;

@@ -6,10 +6,10 @@ use std::process::{Command, Stdio};
 
 use super::scope::Scope;
 use super::template::Reader;
-use crate::error::{bail, ensure};
+use crate::base::error::{bail, ensure};
+use crate::formats::yaml::Node;
 use crate::mapping::architecture::Actions;
 use crate::mapping::{Compute, Level};
-use crate::yaml::Node;
 use crate::{Error, ErrorKind, Result};
 
 /// Whether `System.PE[0..15].RF[0..1]` is a table's name for the component `RF`.

@@ -9,9 +9,10 @@ use minijinja::{Environment, UndefinedBehavior};
 use parking_lot::Mutex;
 
 use super::jinja::{self, Budget};
-use crate::error::{bail, check_limit, ensure};
-use crate::yaml::{self, Node, Value};
-use crate::{Error, Result, files};
+use crate::base::error::{bail, check_limit, ensure};
+use crate::formats::files;
+use crate::formats::yaml::{self, Node, Value};
+use crate::{Error, Result};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_FILES: usize = 4096;

@@ -1,7 +1,7 @@
 //! Reading YAML nodes the way Timeloop's files spell them.
 
 use crate::Result;
-use crate::yaml::{Node, Value};
+use crate::formats::yaml::{Node, Value};
 
 /// A key or keyword in lower case, with underscores for hyphens.
 pub fn plain(word: &str) -> String {

@@ -3,13 +3,13 @@
 use serde_json::{Map, Value, json};
 
 use crate::Result;
-use crate::error::bail;
+use crate::base::error::bail;
+use crate::formats::yaml::{self, Node};
 use crate::mapping::architecture::Actions;
 use crate::mapping::loops::Resolved;
 use crate::mapping::names::members;
 use crate::mapping::row::{Kind, Reuse};
 use crate::mapping::{Level, Mapping, Problem};
-use crate::yaml::{self, Node};
 
 /// Text as a scalar that neither YAML nor Jinja takes for anything else.
 fn scalar(text: &str) -> String {

@@ -8,7 +8,7 @@ use super::obstacle::Rejections;
 use super::space::Space;
 use super::variation::Variation;
 use crate::Progress;
-use crate::watch::{Stop, Watch, generator};
+use crate::base::watch::{Stop, Watch, generator};
 
 const ISLANDS: u64 = 8;
 /// The evaluations of one stream in a round, once the rounds have grown.

@@ -6,9 +6,9 @@ use super::objective::{Candidate, Figures, Front, Objective, compare, improves};
 use super::obstacle::Rejections;
 use super::space::Space;
 use super::variation::Variation;
+use crate::base::watch::{Generator, Stop};
 use crate::mapping::model::Scratch;
 use crate::mapping::row::Kind;
-use crate::watch::{Generator, Stop};
 
 const POPULATION: usize = 24;
 const MOST_REPAIRS: usize = 48;

@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 
 use super::evaluation::{Cost, Evaluation, Invalid};
 use super::{Mapping, Problem, constraints};
-use crate::error::ensure;
-use crate::plot::{Chart, Marks};
-use crate::watch::Watch;
+use crate::base::error::ensure;
+use crate::base::watch::Watch;
+use crate::formats::plot::{Chart, Marks};
 use crate::{Control, Result, Status};
 use objective::{Candidate, Figures};
 use space::Space;

@@ -5,12 +5,12 @@ use smallvec::SmallVec;
 
 use super::obstacle;
 use super::space::Space;
+use crate::base::watch::Generator;
 use crate::mapping::model::Fault;
 use crate::mapping::names::{has, members};
 use crate::mapping::row::Kind;
 use crate::mapping::sparse::Flaw;
 use crate::mapping::workload::MAX_DIMENSIONS;
-use crate::watch::Generator;
 
 type Order = SmallVec<[usize; MAX_DIMENSIONS]>;
 

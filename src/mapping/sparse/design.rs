@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{check_limit, ensure};
+use crate::base::error::{check_limit, ensure};
 use crate::mapping::Workload;
 use crate::{Error, Result};
 

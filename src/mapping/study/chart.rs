@@ -1,7 +1,7 @@
 //! The picture of a survey.
 
 use super::{DesignResult, Survey, Totals};
-use crate::plot::{Chart, Marks};
+use crate::formats::plot::{Chart, Marks};
 
 const EDP: &str = "energy-delay product (pJ·cycles)";
 

@@ -12,8 +12,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::{Inputs, Problem};
-use crate::error::{check_limit, ensure};
-use crate::{Result, files};
+use crate::Result;
+use crate::base::error::{check_limit, ensure};
+use crate::formats::files;
 
 const MAX_SEARCHES: usize = 100_000;
 

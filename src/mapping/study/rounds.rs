@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::{Study, Survey};
+use crate::base::watch::{Stop, Watch};
 use crate::mapping::{Problem, SearchOptions, Solution};
-use crate::watch::{Stop, Watch};
 use crate::{Control, Progress, Result, Status};
 
 /// A repeated search starts afresh, so it pays only with this many times the seconds it had.

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Study, Sweep};
-use crate::error::ensure;
-use crate::{Result, Status, json, table};
+use crate::base::error::ensure;
+use crate::formats::{json, table};
+use crate::{Result, Status};
 
 /// The best mapping of one layer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

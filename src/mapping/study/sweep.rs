@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::error::{bail, ensure};
+use crate::base::error::{bail, ensure};
 use crate::mapping::files::fanout_name;
 use crate::mapping::{Architecture, Density, Problem};
 use crate::{Error, Result};

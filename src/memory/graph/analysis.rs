@@ -1,7 +1,7 @@
 //! From tensors to storages: who shares memory with whom, on which device, and which kernels use it.
 
 use super::{Graph, Role};
-use crate::error::{bail, check_limit, ensure};
+use crate::base::error::{bail, check_limit, ensure};
 use crate::{Error, Result};
 
 const MAX_DEVICES: usize = 256;

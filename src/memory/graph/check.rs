@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::order::Order;
 use super::{Analysis, Graph, Role};
 use crate::Result;
-use crate::error::ensure;
+use crate::base::error::ensure;
 use crate::memory::check::{Verdict, misplaced};
 use crate::memory::plan::Options;
 

@@ -5,9 +5,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Analysis, Graph, Kernel, Role, Tensor};
+use crate::Result;
+use crate::formats::table::to_csv;
+use crate::formats::{files, json};
 use crate::memory::plan::Plan;
-use crate::table::to_csv;
-use crate::{Result, files, json};
 
 const VERSION: u64 = 1;
 

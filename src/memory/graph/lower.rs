@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::analysis::Storage;
 use super::order::Order;
 use super::{Analysis, Graph, Role};
+use crate::base::watch::Watch;
 use crate::memory::pack::{Item, Piece, Shapes};
 use crate::memory::plan::{Layout, Options, Placement, Plan};
-use crate::watch::Watch;
 use crate::{Control, Result};
 
 impl Graph {

@@ -14,7 +14,7 @@ pub(crate) use analysis::Analysis;
 
 use super::{MAX_COUNT, add_bytes};
 use crate::Result;
-use crate::error::{bail, check_limit, ensure};
+use crate::base::error::{bail, check_limit, ensure};
 
 /// Who owns a tensor's memory, and for how long.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use super::{Analysis, Graph};
 use crate::Result;
-use crate::error::{check_limit, try_vec};
+use crate::base::error::{check_limit, try_vec};
 
 const MAX_STREAMS: usize = 256;
 

@@ -10,7 +10,7 @@ use super::parts::split;
 use super::region::{Region, Tactic};
 use super::shapes::Shapes;
 use crate::Progress;
-use crate::watch::{Generator, Watch, generator};
+use crate::base::watch::{Generator, Watch, generator};
 
 /// Regions up to this size get a greedy plan even when no time is allowed.
 const GREEDY_AT_ONCE: usize = 2000;

@@ -6,6 +6,7 @@ use super::Tree;
 use super::grid::{Forwarding, Unrolling};
 use super::partial::{Partial, Undecided};
 use super::setting::Setting;
+use crate::base::watch::Stop;
 use crate::mapping::model::footprint::Extents;
 use crate::mapping::model::nest::POINT;
 use crate::mapping::model::{Fault, Scratch};
@@ -13,7 +14,6 @@ use crate::mapping::names::{has, members};
 use crate::mapping::row::Kind;
 use crate::mapping::search::objective::{Candidate, Figures, Front, compare, improves};
 use crate::mapping::search::obstacle::Rejections;
-use crate::watch::Stop;
 
 enum Node {
     /// The spatial factors of the inner levels, and of the first dimensions of the next.

@@ -1,0 +1,8 @@
+//! Files, and the text formats that several planners read and write.
+
+pub(crate) mod files;
+pub(crate) mod json;
+pub(crate) mod plot;
+pub(crate) mod table;
+pub(crate) mod trace;
+pub(crate) mod yaml;
