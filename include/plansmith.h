@@ -287,6 +287,10 @@ typedef struct plansmith_placement_solution plansmith_placement_solution;
 // A job's throughput on clusters of several sizes. It outlives its job.
 typedef struct plansmith_placement_sweep plansmith_placement_sweep;
 
+// What the command prints with --json. Its parts are named by JSON pointers (RFC 6901), such as
+// "/rows/0/time_s". It never changes.
+typedef struct plansmith_report plansmith_report;
+
 // A compiled graph. It serves one call at a time, from any thread, and refuses a second, also from
 // its own callbacks. The caller frees it with plansmith_runtime_free. A pipelined one owns two
 // threads, so it does not survive a fork.
@@ -1063,6 +1067,56 @@ int plansmith_cli_main(int argc, const char *const *argv);
 
 // Sets the defaults. Pass sizeof *control as the size.
 plansmith_code plansmith_control_init(struct plansmith_control *control, size_t size);
+
+// Reads a result from its JSON text, such as that of any _json function.
+plansmith_code plansmith_report_parse(const char *json,
+                                      struct plansmith_report **report,
+                                      struct plansmith_error **error);
+
+// Frees a report.
+void plansmith_report_free(struct plansmith_report *report);
+
+// Whether there is a value other than null at `pointer`.
+plansmith_code plansmith_report_has(const struct plansmith_report *report,
+                                    const char *pointer,
+                                    bool *found,
+                                    struct plansmith_error **error);
+
+// The number at `pointer`.
+plansmith_code plansmith_report_f64(const struct plansmith_report *report,
+                                    const char *pointer,
+                                    double *value,
+                                    struct plansmith_error **error);
+
+// The whole number at `pointer`, with all its digits.
+plansmith_code plansmith_report_u64(const struct plansmith_report *report,
+                                    const char *pointer,
+                                    uint64_t *value,
+                                    struct plansmith_error **error);
+
+// The boolean at `pointer`.
+plansmith_code plansmith_report_bool(const struct plansmith_report *report,
+                                     const char *pointer,
+                                     bool *value,
+                                     struct plansmith_error **error);
+
+// The text at `pointer`.
+plansmith_code plansmith_report_text(const struct plansmith_report *report,
+                                     const char *pointer,
+                                     char **value,
+                                     struct plansmith_error **error);
+
+// How many items the list at `pointer` has, or how many keys the object.
+plansmith_code plansmith_report_length(const struct plansmith_report *report,
+                                       const char *pointer,
+                                       size_t *length,
+                                       struct plansmith_error **error);
+
+// The JSON of the part at `pointer`; "" gives the whole.
+plansmith_code plansmith_report_json(const struct plansmith_report *report,
+                                     const char *pointer,
+                                     char **json,
+                                     struct plansmith_error **error);
 
 // Sets the defaults. Pass sizeof *lists as the size.
 plansmith_code plansmith_checkpoint_lists_init(struct plansmith_checkpoint_lists *lists,

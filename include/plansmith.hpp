@@ -9,5 +9,6 @@
 #include "plansmith/mapping.hpp"
 #include "plansmith/memory.hpp"
 #include "plansmith/placement.hpp"
+#include "plansmith/report.hpp"
 #include "plansmith/runtime.hpp"
 #include "plansmith/tuning.hpp"

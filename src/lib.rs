@@ -22,6 +22,8 @@ mod formats;
 
 pub use base::control::{Control, Progress, Status};
 pub use base::error::{Error, ErrorKind, Result};
+pub use base::report::Report;
+pub use base::summary::Summary;
 
 /// The library's version, as `major.minor.patch`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

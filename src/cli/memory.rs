@@ -69,8 +69,7 @@ fn report(plan: &Plan) -> String {
     if !plan.arenas.is_empty() {
         let rows = plan.arenas.iter().enumerate().map(|(index, arena)| {
             let placed = plan.placements.iter().filter(|placed| placed.arena == Some(index));
-            let gap = (arena.bytes - arena.lower_bound_bytes) as f64
-                / arena.lower_bound_bytes.max(1) as f64;
+            let gap = crate::base::summary::gap(arena.bytes as f64, arena.lower_bound_bytes as f64);
             vec![
                 if arena.device.is_empty() { "-".into() } else { printable(&arena.device) },
                 placed.count().to_string(),

@@ -5,6 +5,7 @@
 
 mod common;
 mod control;
+mod report;
 mod support;
 
 mod checkpoint;

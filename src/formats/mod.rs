@@ -3,6 +3,8 @@
 pub(crate) mod files;
 pub(crate) mod json;
 pub(crate) mod plot;
+pub(crate) mod quantity;
+pub(crate) mod spelling;
 pub(crate) mod table;
 pub(crate) mod trace;
 pub(crate) mod yaml;

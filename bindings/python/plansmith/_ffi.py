@@ -78,6 +78,12 @@ def text(function: Function, *arguments: Any) -> str:
         return borrowed_text(output)
 
 
+def report(function: Function, *arguments: Any) -> Any:
+    """Call a function whose last output is a report, and give its JSON as Python values."""
+    made = handle("plansmith_report", function, *arguments)
+    return json.loads(text(lib.plansmith_report_json, made, ""))
+
+
 def growable(c_type: str, **fields: Any) -> Any:
     """A struct set up by its `<c_type>_init`, with the fields that are not None."""
     struct = ffi.new(f"{c_type} *")

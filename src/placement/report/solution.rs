@@ -3,10 +3,10 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::Status;
 use crate::placement::problem::candidates::Choice;
 use crate::placement::problem::plan::RESULT_VERSION;
 use crate::placement::{Overflow, Plan};
+use crate::{Status, Summary};
 
 /// The result of a search.
 #[derive(Debug, Clone, PartialEq)]
@@ -59,8 +59,14 @@ pub struct Improvement {
 impl Solution {
     /// The share of the best plan's makespan by which the lower bound falls short of it.
     pub fn gap(&self) -> Option<f64> {
-        let best = self.plans.first()?.makespan_us;
-        Some((best - self.lower_bound_us?) as f64 / best.max(1) as f64)
+        self.summary().gap
+    }
+
+    /// How the search ended, with the makespan in microseconds as its objective.
+    pub fn summary(&self) -> Summary {
+        let best = self.plans.first().map(|best| best.makespan_us as f64);
+        let bound = self.lower_bound_us.map(|bound| bound as f64);
+        Summary::new(self.status, best, bound, self.evaluations)
     }
 
     /// What `plansmith place --json` prints.
@@ -74,19 +80,16 @@ impl Solution {
             let seconds = self.is_timed.then_some(found.seconds);
             json!({"seconds": seconds, "evaluations": found.evaluations, "best": found.best})
         });
-        json!({
+        self.summary().followed_by(json!({
             "version": RESULT_VERSION,
-            "status": self.status,
             "makespan_us": best.map(|best| best.makespan_us),
             "lower_bound_us": self.lower_bound_us,
-            "gap": self.gap(),
             "peak_memory_bytes": best.map(|best| best.peak_memory_bytes),
-            "evaluations": self.evaluations,
             "plan": best.map(|best| &best.plan),
             "plans": self.plans,
             "improvements": improvements.collect::<Vec<_>>(),
             "nearest_miss": self.nearest_miss,
             "overflow": self.overflow,
-        })
+        }))
     }
 }
