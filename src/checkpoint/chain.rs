@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{check_limit, ensure};
+use crate::formats::lenient::Bytes;
 use crate::formats::{files, json};
 use crate::{Error, Result};
 
@@ -86,7 +87,7 @@ impl Chain {
 
     /// Reads a chain from the text of its file.
     pub fn parse(text: &str) -> Result<Self> {
-        let file: File<f64> = json::parse_versioned(text, VERSION)?;
+        let file: File<Bytes<f64>> = json::parse_versioned(text, VERSION)?;
         let chain = Self::new(
             file.ftime,
             file.btime,
@@ -205,8 +206,8 @@ fn check_sizes(list: &str, sizes: &[u64], stages: usize, wanted: usize) -> Resul
     }
 }
 
-fn whole_sizes(list: &str, sizes: &[f64]) -> Result<Vec<u64>> {
-    let whole = |(index, &size): (usize, &f64)| {
+fn whole_sizes(list: &str, sizes: &[Bytes<f64>]) -> Result<Vec<u64>> {
+    let whole = |(index, &Bytes(size)): (usize, &Bytes<f64>)| {
         ensure!(
             size >= 0.0 && size.fract() == 0.0,
             "{list}[{index}]: the size is {size}; it must be a whole number, 0 or more"

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::output::{self, Output, bytes, parse_bytes};
+use super::output::{self, Output, bytes};
 use super::search::SearchFlags;
 use crate::Result;
 use crate::checkpoint::{self, Chain, Curve, Options, Solution};
+use crate::formats::quantity;
 
 /// The search ends by itself, with its proof, and the longest chains need more than the usual limit.
 const DEFAULT_SECONDS: f64 = 60.0;
@@ -19,11 +20,12 @@ pub(super) struct Arguments {
     /// The chain: a JSON file with ftime, btime, x, xbar, ftmp and btmp
     chain: PathBuf,
     /// Memory for activations and their gradients, with the input, such as 4000000 or 1.5GiB
-    #[arg(long, value_name = "BYTES", value_parser = parse_bytes, allow_negative_numbers = true)]
+    #[arg(long, value_name = "BYTES", value_parser = quantity::bytes::<u64>, allow_negative_numbers = true)]
     #[arg(required_unless_present_any = ["curve", "plot"])]
     budget: Option<u64>,
     /// Round as ColossalAI does, to this many slots; the time and evaluation limits do not apply
     #[arg(long, value_name = "N", requires = "budget", allow_negative_numbers = true)]
+    #[arg(value_parser = quantity::count::<usize>)]
     slots: Option<usize>,
     /// Also list time against memory, from the smallest budget that works
     #[arg(long)]
@@ -36,6 +38,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
+    output::reserve([&arguments.plot])?;
     let chain = Chain::load(&arguments.chain)?;
     let options = Options { slots: arguments.slots };
     let wants_curve = arguments.curve || arguments.plot.is_some();

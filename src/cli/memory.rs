@@ -6,7 +6,7 @@ use super::output::{self, Output};
 use super::search::SearchFlags;
 use crate::Result;
 use crate::formats::plot::printable;
-use crate::formats::{files, json};
+use crate::formats::{files, json, quantity};
 use crate::memory::{Input, Options, Plan};
 
 /// Give every buffer an offset in the smallest arena
@@ -16,7 +16,7 @@ pub(super) struct Arguments {
     #[arg(value_name = "BUFFERS.csv|GRAPH.json")]
     input: PathBuf,
     /// Stop at the first plan in which every arena fits this size, such as 1048576 or 1MiB
-    #[arg(long, value_name = "BYTES", value_parser = output::parse_bytes)]
+    #[arg(long, value_name = "BYTES", value_parser = quantity::bytes::<u64>)]
     capacity: Option<u64>,
     /// Write the buffers with their offsets, if they fit
     #[arg(long, short, value_name = "OUT.csv")]
@@ -32,6 +32,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
+    output::reserve([&arguments.output, &arguments.plot])?;
     let input = Input::load(&arguments.input)?;
     let options = Options { capacity: arguments.capacity };
     if let Some(path) = &arguments.check {

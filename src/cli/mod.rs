@@ -2,6 +2,7 @@
 
 mod output;
 mod search;
+mod signals;
 
 mod checkpoint;
 mod estimate;
@@ -59,6 +60,7 @@ pub fn main(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 
         Command::Memory(arguments) => memory::run(arguments, output),
         Command::Tune(arguments) => tune::run(arguments, output),
     };
+    crate::formats::outputs::release();
     match answered {
         Ok(answered) => u8::from(!answered),
         Err(error) => {

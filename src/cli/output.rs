@@ -1,4 +1,4 @@
-//! What the command prints, and the units that people read and type.
+//! What the command prints, and the units that people read.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -9,6 +9,8 @@ use comfy_table::{CellAlignment, Table, presets};
 use crate::Result;
 use crate::formats::files;
 use crate::formats::plot::printable;
+
+pub(super) use crate::formats::outputs::reserve;
 
 #[derive(Clone, Copy)]
 pub(super) struct Output {
@@ -26,6 +28,10 @@ impl Output {
         match writeln!(io::stdout(), "{}", report.trim_end()) {
             // A reader such as `head` has seen enough.
             Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            // The terminal has hung up, and there may be files left to write.
+            Err(cause) if cause.raw_os_error() == Some(libc::EIO) && super::signals::received() => {
+                Ok(())
+            }
             written => {
                 written.map_err(|cause| files::io_error(Path::new("standard output"), cause))
             }
@@ -38,7 +44,7 @@ pub(super) fn note(label: &str, message: impl Display) {
     let _ = writeln!(io::stderr(), "{label}: {message}");
 }
 
-/// Writes a file if its flag was given.
+/// Writes a file if its flag was given. [`reserve`] it before any input is read.
 pub(super) fn save(path: Option<&Path>, contents: impl FnOnce() -> Result<String>) -> Result<()> {
     path.map_or(Ok(()), |path| files::write(path, contents()?))
 }
@@ -63,24 +69,4 @@ pub(super) fn table(
 /// A size such as `1.50 GiB`.
 pub(super) fn bytes(count: u64) -> String {
     indicatif::HumanBytes(count).to_string()
-}
-
-/// A flag's size: `1048576`, `80GiB`, `1.5 GB`.
-pub(super) fn parse_bytes(text: &str) -> Result<u64, String> {
-    let text = text.trim().replace('_', "");
-    if let Ok(count) = text.parse() {
-        return Ok(count);
-    }
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let unit = text[number.len()..].to_lowercase();
-    let decimal = ["b", "kb", "mb", "gb", "tb"].iter().position(|&name| name == unit);
-    let binary = ["", "kib", "mib", "gib", "tib"].iter().position(|&name| name == unit);
-    let scale = decimal.map(|power| 1000f64.powi(power as i32));
-    let scale = scale.or(binary.map(|power| 1024f64.powi(power as i32)));
-    match (number.trim().parse::<f64>(), scale) {
-        (Ok(number), Some(scale)) if (0.0..u64::MAX as f64).contains(&(number * scale)) => {
-            Ok((number * scale).round() as u64)
-        }
-        _ => Err("give a number of bytes, or a size such as 512MiB or 1.5GB".into()),
-    }
 }

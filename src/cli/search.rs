@@ -1,11 +1,9 @@
-//! The flags that every search takes, its progress bar, and Ctrl-C.
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+//! The flags that every search takes, and its progress bar.
 
 use indicatif::{ProgressBar, ProgressStyle};
-use signal_hook::{consts::SIGINT, flag};
 
+use super::signals::{self, Signals};
+use crate::formats::quantity::count;
 use crate::{Control, Progress, Result};
 
 const BAR_STEPS: u64 = 1000;
@@ -17,19 +15,19 @@ pub(super) struct SearchFlags {
     #[arg(long, allow_negative_numbers = true)]
     pub(super) seconds: Option<f64>,
     /// Evaluation limit; with it a search repeats exactly
-    #[arg(long, value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT", value_parser = count::<u64>)]
     pub(super) evaluations: Option<u64>,
     /// Seed of every random choice
-    #[arg(long, default_value_t = 0)]
+    #[arg(long, default_value_t = 0, value_parser = count::<u64>)]
     pub(super) seed: u64,
     /// Threads to use [default: one for each core]
-    #[arg(long, value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT", value_parser = count::<usize>)]
     pub(super) threads: Option<usize>,
 }
 
 impl SearchFlags {
-    /// Runs a search under a progress bar on which `show` words the objective. Ctrl-C ends the
-    /// search with its best so far, and a second one ends the process.
+    /// Runs a search under a progress bar on which `show` words the objective. A signal ends the
+    /// search with its best so far.
     pub(super) fn run<T>(
         &self,
         show: impl Fn(f64) -> String,
@@ -39,11 +37,7 @@ impl SearchFlags {
             self.evaluations.map_or(Control::default().seconds, |_| f64::INFINITY);
         let seconds = self.seconds.unwrap_or(default_seconds);
 
-        let interrupted = Arc::new(AtomicBool::new(false));
-        // Without the handlers Ctrl-C still ends the process, so a failure here loses nothing.
-        let _ = flag::register_conditional_default(SIGINT, interrupted.clone());
-        let _ = flag::register(SIGINT, interrupted.clone());
-
+        let _signals = Signals::catch();
         let style = ProgressStyle::with_template("{bar:30} {elapsed:>3} {msg}");
         let bar = ProgressBar::new(BAR_STEPS).with_style(style.expect("the template is valid"));
         let report = |progress: &Progress| {
@@ -53,7 +47,7 @@ impl SearchFlags {
             let [best, bound] =
                 [progress.best, progress.bound].map(|x| x.map_or("-".into(), &show));
             bar.set_message(format!("best {best}, bound {bound}"));
-            !interrupted.load(SeqCst)
+            !signals::received()
         };
         let result = search(&Control {
             seconds,
@@ -63,7 +57,6 @@ impl SearchFlags {
             progress: Some(&report),
         });
         bar.finish_and_clear();
-        interrupted.store(true, SeqCst);
         result
     }
 }

@@ -1,19 +1,18 @@
 //! `plansmith tune`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
-use signal_hook::{consts, flag};
 
 use super::output::{self, Output};
+use super::signals::{self, Signals};
 use crate::Result;
 use crate::base::error::ensure;
 use crate::formats::plot::printable;
-use crate::formats::{files, json};
+use crate::formats::quantity::count;
+use crate::formats::{files, json, outputs};
 use crate::tuning::{Command, Goal, Options, Space, Strategy, Trial, Tuner};
 
 const TABLE_ROWS: usize = 10;
@@ -38,9 +37,10 @@ pub(super) struct Arguments {
     strategy: String,
     /// The most trials, with those in the journal
     #[arg(long, visible_alias = "evaluations", value_name = "COUNT", default_value_t = 100)]
+    #[arg(value_parser = count::<usize>)]
     trials: usize,
     /// Stop once this many results have followed the best
-    #[arg(long, value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT", value_parser = count::<usize>)]
     early_stopping: Option<usize>,
     /// End a trial and its children after this long
     #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
@@ -50,9 +50,10 @@ pub(super) struct Arguments {
     seconds: Option<f64>,
     /// Trials to run at once
     #[arg(long, visible_alias = "threads", value_name = "COUNT", default_value_t = 1)]
+    #[arg(value_parser = count::<usize>)]
     parallel: usize,
     /// Seed of every random choice
-    #[arg(long, default_value_t = 0)]
+    #[arg(long, default_value_t = 0, value_parser = count::<u64>)]
     seed: u64,
     /// A JSON list with an estimate of the metric, or null, for each configuration
     #[arg(long, value_name = "FILE")]
@@ -103,6 +104,15 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     let seconds = arguments.seconds.unwrap_or(f64::INFINITY);
     ensure!(seconds >= 0.0, "the time limit is {seconds} seconds; it must be 0 or more");
     std::fs::create_dir_all(folder).map_err(|cause| files::io_error(folder, cause))?;
+    let plot = &arguments.plot.clone().unwrap_or_else(|| folder.join("convergence.svg"));
+    output::reserve(
+        &[folder.join("journal.jsonl"), folder.join("best.json"), plot.clone()].map(Some),
+    )?;
+    let words = command.words.iter().map(Path::new);
+    words
+        .chain([&*arguments.space])
+        .chain(arguments.prior.as_deref())
+        .try_for_each(outputs::check_input)?;
     let of = command.metric.as_ref().map_or(String::new(), |name| format!("{name} of "));
     let label = of + &command.words.join(" ");
     let mut tuner = Tuner::resume(&space, &options, folder.join("journal.jsonl"), &label)?;
@@ -114,7 +124,6 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     }
     run_trials(&command, &mut tuner, seconds)?;
 
-    let plot = &arguments.plot.clone().unwrap_or_else(|| folder.join("convergence.svg"));
     if let Some(best) = tuner.best() {
         files::write(&folder.join("best.json"), format!("{:#}\n", space.value(best.index)))?;
         files::write(plot, tuner.to_svg())?;
@@ -127,15 +136,7 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
 
 /// Shows each result as it comes. A signal ends the running trials, and the run with what it has.
 fn run_trials(command: &Command, tuner: &mut Tuner, seconds: f64) -> Result<()> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [consts::SIGINT, consts::SIGTERM] {
-        let _ = flag::register(signal, interrupted.clone());
-    }
-    // Not under nohup, which leaves no terminal and asks that this signal be ignored.
-    #[cfg(unix)]
-    if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
-        let _ = flag::register(consts::SIGHUP, interrupted.clone());
-    }
+    let _signals = Signals::catch();
     let (started, most, mut shown) = (Instant::now(), tuner.most_trials(), tuner.trials().len());
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed:>3} {msg}");
     let bar = ProgressBar::new(most as u64).with_style(style.expect("the template is valid"));
@@ -150,7 +151,7 @@ fn run_trials(command: &Command, tuner: &mut Tuner, seconds: f64) -> Result<()> 
         bar.set_message(
             tuner.best().map_or(String::new(), |best| format!("best {}", outcome(best))),
         );
-        !interrupted.load(SeqCst) && started.elapsed().as_secs_f64() < seconds
+        !signals::received() && started.elapsed().as_secs_f64() < seconds
     });
     bar.finish_and_clear();
     outcome

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::Result;
 use crate::base::error::{bail, check_limit, ensure};
-use crate::formats::table::{self, Row, Table};
+use crate::formats::quantity;
+use crate::formats::table::{Row, Table};
 
 pub(super) const COLUMNS: [&str; 31] = [
     "layers",
@@ -144,7 +145,7 @@ impl RowReader<'_> {
 
     fn count(&self, name: &str) -> Result<Option<u32>> {
         self.cell(name, |cell| {
-            let count = table::integer(cell)?;
+            let count = quantity::count(cell)?;
             ensure!(count > 0, "it must be 1 or more");
             check_limit("as a count", count, MAX_COUNT).map(|()| count)
         })
@@ -246,7 +247,7 @@ impl RowReader<'_> {
             None => preset(self.assume("gpu", "H100"))?,
         };
         let memory = |cell: &str| {
-            let gibibytes = table::number(cell)?;
+            let gibibytes = quantity::number(cell)?;
             ensure!(gibibytes > 0.0 && gibibytes <= 1e6, "{cell} is not a GPU's memory in GB");
             Ok(gibibytes)
         };
@@ -315,7 +316,7 @@ impl RowReader<'_> {
             (1, true)
         });
         let zero_stage = self
-            .cell("zero_stage", table::integer)?
+            .cell("zero_stage", quantity::count)?
             .unwrap_or_else(|| self.assume("zero_stage", usual_stage));
         self.require(zero_stage <= 3, || {
             format!("zero_stage is {zero_stage}; the stages are 0 to 3")

@@ -2,8 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
+
+use super::{binary, outputs};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -14,6 +17,7 @@ pub(crate) fn io_error(path: &Path, cause: io::Error) -> Error {
 
 /// A file's text, without its byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
+    outputs::check_input(path)?;
     let file = File::open(path).map_err(|cause| io_error(path, cause))?;
     decode(path, &read_limited(path, &file)?)
 }
@@ -34,6 +38,11 @@ pub(crate) fn read_limited(path: &Path, file: &File) -> Result<Vec<u8>> {
 
 /// The text in a file's bytes, without its byte-order mark.
 pub(crate) fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
+    if let Some(kind) = binary::kind(path, bytes) {
+        return Err(
+            Error::invalid(format!("this is {kind}, where text is expected")).at(path.display())
+        );
+    }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
@@ -53,17 +62,26 @@ pub(crate) fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     replace(path, contents.as_ref()).map_err(|cause| io_error(path, cause))
 }
 
+/// Whether this is a pipe or a device, which must not be renamed over.
+pub(super) fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| !found.is_file())
+}
+
+/// The real path of a file to write, and a new file beside it.
+pub(super) fn draft(path: &Path) -> io::Result<(PathBuf, NamedTempFile)> {
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = fs::canonicalize(target.parent().unwrap_or(&target))?;
+    let draft = tempfile::Builder::new().make_in(&folder, |name| File::create_new(name))?;
+    Ok((folder.join(target.file_name().unwrap_or_default()), draft))
+}
+
 fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|found| !found.is_file()) {
-        // A pipe or a device must not be renamed over.
+    if is_stream(path) {
         return fs::write(path, contents);
     }
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = target.parent().unwrap_or(&target);
-    let mut draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    let (target, mut draft) = draft(path)?;
     draft.write_all(contents)?;
-    if let Some(found) = existing {
+    if let Ok(found) = fs::metadata(path) {
         draft.as_file().set_permissions(found.permissions())?;
     }
     draft.as_file().sync_all()?;

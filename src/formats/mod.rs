@@ -1,7 +1,10 @@
 //! Files, and the text formats that several planners read and write.
 
+mod binary;
 pub(crate) mod files;
 pub(crate) mod json;
+pub(crate) mod lenient;
+pub(crate) mod outputs;
 pub(crate) mod plot;
 pub(crate) mod quantity;
 pub(crate) mod spelling;

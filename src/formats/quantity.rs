@@ -24,8 +24,20 @@ pub(crate) fn tokens<T: TryFrom<u64>>(text: &str) -> Result<T> {
     whole(text, config, "a whole number, such as 4096 or 4k")
 }
 
+/// A count that may be negative.
+pub(crate) fn signed(text: &str) -> Result<i64> {
+    let text = text.trim();
+    match text.strip_prefix('-') {
+        Some(rest) => 0i64.checked_sub_unsigned(count(rest)?).ok_or_else(|| out_of_range(text)),
+        None => count(text),
+    }
+}
+
 fn whole<T: TryFrom<u64>>(text: &str, config: Config, wanted: &str) -> Result<T> {
     let text = text.trim();
+    if let Ok(plain) = text.parse::<u64>() {
+        return T::try_from(plain).map_err(|_| out_of_range(text));
+    }
     if let Some((_, fraction)) = text.split_once('.') {
         let digits = fraction.bytes().take_while(u8::is_ascii_digit).count();
         let is_bare = digits == fraction.len();
@@ -50,9 +62,13 @@ fn out_of_range(text: &str) -> Error {
     Error::invalid(format!("{text} is out of range"))
 }
 
-/// A finite number.
+/// A finite number. `k`, `M`, `G` and `T` are powers of 1,000.
 pub(crate) fn number(text: &str) -> Result<f64> {
-    match text.trim().replace('_', "").parse::<f64>() {
+    let digits = text.trim().replace('_', "");
+    let prefixes = [('k', 1e3), ('K', 1e3), ('M', 1e6), ('G', 1e9), ('T', 1e12)];
+    let scaled = |&(prefix, scale)| Some((digits.strip_suffix::<char>(prefix)?.trim_end(), scale));
+    let (digits, scale) = prefixes.iter().find_map(scaled).unwrap_or((&digits, 1.0));
+    match digits.parse::<f64>().map(|value| value * scale) {
         Ok(value) if value.is_finite() => Ok(value),
         _ => bail!("{text:?} is not a number; use a decimal point and no grouping or unit"),
     }

@@ -122,24 +122,6 @@ fn key(name: &str) -> String {
     name.to_lowercase().replace([' ', '-', '\u{a0}'], "_")
 }
 
-/// A whole number. `12.0` is taken; `1,024`, `1.000` and `1E+09` are refused, as they may mean
-/// something else or have lost digits.
-pub(crate) fn integer<T: TryFrom<i128>>(cell: &str) -> Result<T> {
-    let digits = cell.strip_suffix(".0").or(cell.strip_suffix(".00")).unwrap_or(cell);
-    let Ok(value) = digits.parse::<i128>() else {
-        bail!("{cell:?} is not a whole number in plain digits");
-    };
-    T::try_from(value).map_err(|_| Error::invalid(format!("{cell} is out of range")))
-}
-
-/// A finite number with a decimal point.
-pub(crate) fn number(cell: &str) -> Result<f64> {
-    match cell.parse::<f64>() {
-        Ok(value) if value.is_finite() => Ok(value),
-        _ => bail!("{cell:?} is not a number; use a decimal point and no grouping or unit"),
-    }
-}
-
 /// Keeps a user's text from becoming a formula when a spreadsheet opens our CSV.
 pub(crate) fn as_text(cell: &str) -> Cow<'_, str> {
     if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err() {
@@ -165,14 +147,15 @@ pub(crate) fn to_csv(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::formats::quantity::count;
 
     #[test]
     fn finds_the_header_under_a_title_with_any_separator() {
         let text = "\u{feff}My runs, 2026\r\n\r\nSeq Len;DP;;\r\n;;;\r\n\r\n 2048 ;x;;\r\n";
         let table = Table::parse(text, &["seq_len", "dp"]).unwrap();
         let [row] = &table.rows[..] else { panic!("one row expected") };
-        assert_eq!(table.read(row, table.column("seq_len"), integer).unwrap(), Some(2048));
-        let error = table.read(row, table.column("dp"), integer::<u32>).unwrap_err();
+        assert_eq!(table.read(row, table.column("seq_len"), count).unwrap(), Some(2048u32));
+        let error = table.read(row, table.column("dp"), count::<u32>).unwrap_err();
         assert!(error.to_string().starts_with("line 6, column DP:"), "{error}");
     }
 
@@ -180,7 +163,6 @@ mod tests {
     fn refuses_what_is_ambiguous() {
         assert!(Table::parse("a,b\n1,024,2\n", &["a"]).is_err());
         assert!(Table::parse("a,A\n1,2\n", &["a"]).is_err());
-        assert!(integer::<u64>("1.000").is_err());
     }
 
     #[test]

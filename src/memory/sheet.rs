@@ -8,7 +8,8 @@ use super::plan::Plan;
 use super::problem::{Buffer, Gap, Problem};
 use crate::base::error::{bail, ensure};
 use crate::formats::files;
-use crate::formats::table::{Row, Table, as_text, integer, to_csv};
+use crate::formats::quantity::{self, signed};
+use crate::formats::table::{Row, Table, as_text, to_csv};
 use crate::{Error, Result};
 
 const ID: &[&str] = &["id", "buffer", "buffer_id"];
@@ -85,7 +86,7 @@ impl Columns {
                 row.line, table.header[column]
             ))
         };
-        let lower = table.read(row, Some(self.lower), integer)?.ok_or_else(|| empty(self.lower))?;
+        let lower = table.read(row, Some(self.lower), signed)?.ok_or_else(|| empty(self.lower))?;
         let upper = table
             .read(row, Some(self.upper), |cell| self.end(lower, cell))?
             .ok_or_else(|| empty(self.upper))?;
@@ -95,7 +96,7 @@ impl Columns {
             size: table.read(row, Some(self.size), bytes)?.ok_or_else(|| empty(self.size))?,
             alignment: table.read(row, alignment, bytes)?.unwrap_or(1),
             offset: table.read(row, offset, bytes)?,
-            hint: table.read(row, hint, integer::<i64>)?.and_then(|hint| u64::try_from(hint).ok()),
+            hint: table.read(row, hint, hinted)?.flatten(),
             gaps: (table.read(row, gaps, |cell| {
                 cell.split_whitespace().map(|gap| self.gap(gap)).collect()
             })?)
@@ -105,7 +106,7 @@ impl Columns {
 
     /// The first time after an interval. One that ends too early is left for the buffer to refuse.
     fn end(&self, start: i64, cell: &str) -> Result<i64> {
-        let end: i64 = integer(cell)?;
+        let end: i64 = signed(cell)?;
         let shift = if end < start { 0 } else { self.inclusive };
         end.checked_add(shift).ok_or_else(|| Error::invalid(format!("{cell} is out of range")))
     }
@@ -119,7 +120,7 @@ impl Columns {
         let (Some(dash), Some((from, to))) = (dash, window.split_once(':')) else {
             bail!("{text:?} is not a gap such as 3-5 or 3-5@0:16");
         };
-        let start = integer(&time[..dash])?;
+        let start = signed(&time[..dash])?;
         Ok(Gap {
             time: start..self.end(start, &time[dash + 1..])?,
             window: bytes(from)?..bytes(to)?,
@@ -150,8 +151,13 @@ fn ends_in_total(buffers: &[Buffer]) -> bool {
 }
 
 fn bytes(cell: &str) -> Result<u64> {
-    ensure!(integer::<i128>(cell)? >= 0, "{cell} is negative");
-    integer(cell)
+    ensure!(!cell.starts_with('-'), "{cell} is negative");
+    quantity::bytes(cell)
+}
+
+/// MiniMalloc writes -1 for no hint.
+fn hinted(cell: &str) -> Result<Option<u64>> {
+    if cell.starts_with('-') { signed(cell).map(|_| None) } else { bytes(cell).map(Some) }
 }
 
 impl Problem {

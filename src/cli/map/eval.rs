@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::InputFlags;
 use crate::Result;
-use crate::cli::output::{Output, note, save, table};
+use crate::cli::output::{Output, note, reserve, save, table};
 use crate::formats::plot::printable;
 use crate::mapping::{Cost, EnergySource, Evaluation};
 
@@ -22,6 +22,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
+    reserve([&arguments.output, &arguments.plot])?;
     let problem = arguments.inputs.load()?;
     let evaluation = problem.evaluate_given()?;
     evaluation.warnings.iter().for_each(|warning| note("warning", printable(warning)));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{InputFlags, eval};
 use crate::Result;
-use crate::cli::output::{Output, note, save, table};
+use crate::cli::output::{Output, note, reserve, save, table};
 use crate::cli::search::SearchFlags;
 use crate::formats::plot::printable;
 use crate::mapping::{Method, Objective, SearchOptions, Solution};
@@ -76,6 +76,7 @@ pub(super) fn figure(value: f64) -> String {
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
+    reserve([&arguments.output, &arguments.plot])?;
     let problem = arguments.inputs.load()?;
     let options = SearchOptions { pareto: arguments.pareto, ..arguments.goal.options() };
     let solution = arguments.search.run(figure, |control| problem.search(&options, control))?;

@@ -6,7 +6,7 @@ use super::InputFlags;
 use super::search::{GoalFlags, figure};
 use crate::Result;
 use crate::base::error::ensure;
-use crate::cli::output::{Output, note, save, table};
+use crate::cli::output::{Output, note, reserve, save, table};
 use crate::cli::search::SearchFlags;
 use crate::formats::plot::printable;
 use crate::mapping::{Study, Survey, Sweep};
@@ -66,6 +66,7 @@ pub(super) fn run_designs(arguments: &Designs, output: Output) -> Result<bool> {
 }
 
 pub(super) fn run(arguments: &Network, sweeps: &[Sweep], output: Output) -> Result<bool> {
+    reserve([&arguments.csv, &arguments.plot])?;
     let (inputs, folders) = arguments.inputs.inputs_and_folders();
     let study = Study::new(&inputs, &[folders, arguments.layers.clone()].concat(), sweeps)?;
     let survey =

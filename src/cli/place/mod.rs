@@ -5,9 +5,10 @@ mod problem;
 
 use std::path::PathBuf;
 
-use super::output::Output;
+use super::output::{Output, reserve};
 use super::search::SearchFlags;
 use crate::Result;
+use crate::formats::quantity;
 use crate::job::{Input, Target};
 use crate::placement::{Options, Solution};
 
@@ -30,7 +31,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FILE.json")]
     save_problem: Option<PathBuf>,
     /// Return this many of the best distinct plans
-    #[arg(long, value_name = "COUNT", default_value_t = 1)]
+    #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = quantity::count::<usize>)]
     plans: usize,
     /// Count plans that differ only in which GPUs they take as one
     #[arg(long)]
@@ -65,6 +66,7 @@ impl Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
+    reserve([&arguments.report, &arguments.save_problem, &arguments.plot, &arguments.trace])?;
     match Input::load(&arguments.input)? {
         Input::Problem(problem) => problem::run(*problem, arguments, output),
         Input::Job(job) => job::run(*job, arguments, output),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Analysis, Graph, Kernel, Role, Tensor};
 use crate::Result;
+use crate::formats::lenient::Bytes;
 use crate::formats::table::to_csv;
 use crate::formats::{files, json};
 use crate::memory::plan::Plan;
@@ -17,7 +18,7 @@ const VERSION: u64 = 1;
 struct GraphFile {
     version: Option<u64>,
     device: Option<String>,
-    alignment: Option<u64>,
+    alignment: Option<Bytes>,
     tensors: Vec<TensorEntry>,
     kernels: Vec<KernelEntry>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -34,11 +35,11 @@ struct TensorEntry {
     #[serde(skip_serializing_if = "is_default")]
     device: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
-    alignment: Option<u64>,
+    alignment: Option<Bytes>,
     #[serde(skip_serializing_if = "is_default")]
     base: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    base_offset: u64,
+    base_offset: Bytes,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,7 +53,7 @@ struct KernelEntry {
     #[serde(default)]
     outputs: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    workspaces: Vec<u64>,
+    workspaces: Vec<Bytes>,
     #[serde(skip_serializing_if = "is_default")]
     device: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -72,7 +73,7 @@ impl Graph {
         let defaults = Self::default();
         let mut graph = Self::new(
             file.device.unwrap_or(defaults.device),
-            file.alignment.unwrap_or(defaults.alignment),
+            file.alignment.map_or(defaults.alignment, |bytes| bytes.0),
         )?;
         for TensorEntry { name, bytes, role, device, alignment, base, base_offset } in file.tensors
         {
@@ -85,9 +86,9 @@ impl Graph {
                 bytes,
                 role,
                 device,
-                alignment: alignment.unwrap_or(1),
+                alignment: alignment.map_or(1, |bytes| bytes.0),
                 base,
-                base_offset,
+                base_offset: base_offset.0,
             })?;
         }
         for entry in file.kernels {
@@ -126,16 +127,16 @@ impl Graph {
             bytes: tensor.bytes,
             role: tensor.role,
             device: tensor.device,
-            alignment: Some(tensor.alignment).filter(|&alignment| alignment > 1),
+            alignment: Some(tensor.alignment).filter(|&alignment| alignment > 1).map(Bytes),
             base: tensor.base.map(|base| self.tensors[base].name.clone()),
-            base_offset: tensor.base_offset,
+            base_offset: Bytes(tensor.base_offset),
         });
         let kernels = self.kernels.iter().map(|kernel| KernelEntry {
             name: kernel.name.clone(),
             inputs: names(&kernel.inputs),
             shape_inputs: names(&kernel.shape_inputs),
             outputs: names(&kernel.outputs),
-            workspaces: kernel.workspaces.clone(),
+            workspaces: kernel.workspaces.iter().copied().map(Bytes).collect(),
             device: kernel.device.clone(),
             stream: kernel.stream,
             after: kernel.after.iter().map(|&other| self.kernels[other].name.clone()).collect(),
@@ -143,7 +144,7 @@ impl Graph {
         json::to_string(&GraphFile {
             version: Some(VERSION),
             device: Some(self.device.clone()),
-            alignment: Some(self.alignment),
+            alignment: Some(Bytes(self.alignment)),
             tensors: tensors.collect(),
             kernels: kernels.collect(),
             contiguous: self.groups.iter().map(names).collect(),
@@ -189,7 +190,7 @@ impl Graph {
             inputs: self.tensor_indices(&entry.inputs)?,
             shape_inputs: self.tensor_indices(&entry.shape_inputs)?,
             outputs: self.tensor_indices(&entry.outputs)?,
-            workspaces: entry.workspaces.clone(),
+            workspaces: entry.workspaces.iter().map(|bytes| bytes.0).collect(),
             device: entry.device.clone(),
             stream: entry.stream,
             after: entry.after.iter().map(|name| self.kernel(name)).collect::<Result<_>>()?,
