@@ -22,33 +22,28 @@
 //! # Ok::<(), plansmith::Error>(())
 //! ```
 
-mod architecture;
-mod constraints;
-mod display;
-mod divisors;
-mod evaluation;
-mod evaluator;
-mod files;
-mod loops;
-mod model;
-mod names;
-mod problem;
-mod row;
-mod search;
-mod sparse;
-mod study;
-mod workload;
+// The layers, in order: each uses only those before it.
+mod spec;
 
-pub use architecture::{Architecture, Compute, Level};
-pub use evaluation::{
-    Cost, EnergySource, Evaluation, Ideal, Invalid, LevelCost, TensorCost, Violation,
+mod timeloop;
+
+mod energy;
+
+mod model;
+
+mod search;
+
+mod study;
+
+mod report;
+
+pub use model::{
+    Cost, EnergySource, Evaluation, Evaluator, Ideal, Invalid, LevelCost, Score, TensorCost,
+    Violation,
 };
-pub use evaluator::Evaluator;
-pub use files::Inputs;
-pub use loops::{Axis, Mapping};
-pub use model::Score;
-pub use problem::Problem;
-pub use search::{FrontPoint, Method, Objective, SearchOptions, Solution};
-pub use sparse::design::Density;
+pub use search::{FrontPoint, Method, SearchOptions, Solution};
+pub use spec::{
+    Architecture, Axis, Compute, Density, Level, Mapping, Objective, Problem, Workload,
+};
 pub use study::{DesignResult, LayerResult, Study, Survey, Sweep, Totals};
-pub use workload::Workload;
+pub use timeloop::Inputs;

@@ -8,6 +8,7 @@ mod command;
 mod evaluator;
 mod files;
 mod fresh;
+mod layers;
 mod random;
 mod reference;
 mod sparse;

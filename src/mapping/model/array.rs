@@ -2,8 +2,8 @@
 
 use super::footprint::{Footprint, Shift, distinct_sums};
 use super::nest::Loop;
-use crate::mapping::names::has;
-use crate::mapping::workload::MAX_WINDOWS;
+use crate::mapping::spec::names::has;
+use crate::mapping::spec::workload::MAX_WINDOWS;
 
 /// The children that a parent must serve in one step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,8 @@
 //! From accesses to cycles and energy.
 
 use super::{Accesses, Fault, Model, Scratch};
-use crate::mapping::architecture::Architecture;
-use crate::mapping::names::members;
-use crate::mapping::workload::Workload;
+use crate::mapping::spec::names::members;
+use crate::mapping::spec::{Architecture, Workload};
 
 /// The totals of a valid mapping.
 #[derive(Clone, Copy, Debug, PartialEq)]

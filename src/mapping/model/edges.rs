@@ -9,7 +9,7 @@ use super::footprint::Footprint;
 use super::nest::{Loop, Nest};
 use super::traffic::Exchange;
 use super::transfer::Transfer;
-use crate::mapping::names::{has, members};
+use crate::mapping::spec::names::{has, members};
 
 /// The exchange of all instances of a level together, given that of one instance of the padded nest.
 pub fn total_exchange(

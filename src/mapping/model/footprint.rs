@@ -1,7 +1,8 @@
 //! The words of a tensor that a box of iterations touches.
 
-use crate::mapping::names::{has, members};
-use crate::mapping::workload::{MAX_DIMENSIONS, MAX_WINDOWS, Tensor};
+use crate::mapping::spec::divisors::gcd;
+use crate::mapping::spec::names::{has, members};
+use crate::mapping::spec::workload::{MAX_DIMENSIONS, MAX_WINDOWS, Tensor};
 
 /// How many points a box spans in each dimension.
 pub type Extents = [u64; MAX_DIMENSIONS];
@@ -122,11 +123,4 @@ pub fn distinct_sums((count_a, step_a): (u64, u64), (count_b, step_b): (u64, u64
     let common = gcd(step_a, step_b);
     count_a * count_b
         - count_a.saturating_sub(step_b / common) * count_b.saturating_sub(step_a / common)
-}
-
-pub fn gcd(mut a: u64, mut b: u64) -> u64 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
 }

@@ -3,22 +3,31 @@
 pub mod array;
 mod cost;
 mod edges;
+mod evaluation;
+mod evaluator;
 pub mod footprint;
 pub mod ideal;
+mod loop_nest;
 pub mod nest;
+pub mod sparse;
 mod traffic;
 mod transfer;
 
 pub use cost::{LevelModel, Score, finish};
+pub use evaluation::{
+    Cost, EnergySource, Evaluation, Ideal, Invalid, LevelCost, TensorCost, Violation,
+};
+pub use evaluator::Evaluator;
 pub use traffic::Accesses;
 
-use super::architecture::Architecture;
-use super::names::members;
-use super::row::{Layout, Reuse};
-use super::sparse::{Flaw, SparseModel, SparseScratch};
-use super::workload::Workload;
+use crate::mapping::spec::Problem;
+use crate::mapping::spec::loops::Uncovered;
+use crate::mapping::spec::names::members;
+use crate::mapping::spec::row::{Layout, Reuse};
+use crate::mapping::spec::{Architecture, Workload};
 use footprint::{Extents, Footprint};
 use nest::{Nest, POINT};
+use sparse::{Flaw, SparseModel, SparseScratch};
 
 /// Why a row is not a valid mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +82,20 @@ pub struct Scratch {
     pub compute_cycles: u64,
     pub compute_energy: f64,
     pub sparse: SparseScratch,
+}
+
+impl From<Uncovered> for Fault {
+    fn from(Uncovered { dimension, product }: Uncovered) -> Self {
+        Self::Factors { dimension, product }
+    }
+}
+
+impl Problem {
+    pub(crate) fn model(&self, reuse: Vec<Reuse>) -> Model {
+        let mut model = Model::new(&self.architecture, &self.workload, reuse);
+        model.sparse = SparseModel::new(self, &model.sizes);
+        model
+    }
 }
 
 impl Model {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::footprint::Extents;
 use super::{Fault, Model};
-use crate::mapping::row::Kind;
-use crate::mapping::workload::MAX_DIMENSIONS;
+use crate::mapping::spec::row::Kind;
+use crate::mapping::spec::workload::MAX_DIMENSIONS;
 
 /// A loop of more than one iteration.
 #[derive(Clone, Copy, Debug)]

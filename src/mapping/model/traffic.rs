@@ -2,7 +2,7 @@
 
 use super::transfer::{Boundary, Transfer, transfer};
 use super::{Model, Scratch, edges};
-use crate::mapping::names::has;
+use crate::mapping::spec::names::has;
 
 /// Scalar accesses of one tensor in one instance of a level.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -8,7 +8,7 @@
 use super::array::{Array, Grid, Served};
 use super::footprint::{Footprint, Shift};
 use super::nest::Nest;
-use crate::mapping::names::has;
+use crate::mapping::spec::names::has;
 
 /// How the tensor may be reused across the boundary.
 #[derive(Clone, Copy, Debug)]

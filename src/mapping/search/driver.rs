@@ -3,12 +3,13 @@
 
 use super::exact::{Proof, Tree, Walk};
 use super::genetic::Island;
-use super::objective::{Candidate, Front, Objective, improves};
+use super::objective::{Candidate, Front, improves};
 use super::obstacle::Rejections;
 use super::space::Space;
 use super::variation::Variation;
 use crate::Progress;
 use crate::base::watch::{Stop, Watch, generator};
+use crate::mapping::spec::Objective;
 
 const ISLANDS: u64 = 8;
 /// The evaluations of one stream in a round, once the rounds have grown.

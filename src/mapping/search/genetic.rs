@@ -2,13 +2,14 @@
 
 use rand::prelude::*;
 
-use super::objective::{Candidate, Figures, Front, Objective, compare, improves};
+use super::objective::{Candidate, Figures, Front, compare, improves};
 use super::obstacle::Rejections;
 use super::space::Space;
 use super::variation::Variation;
 use crate::base::watch::{Generator, Stop};
 use crate::mapping::model::Scratch;
-use crate::mapping::row::Kind;
+use crate::mapping::spec::Objective;
+use crate::mapping::spec::row::Kind;
 
 const POPULATION: usize = 24;
 const MOST_REPAIRS: usize = 48;

@@ -8,15 +8,14 @@ mod obstacle;
 mod space;
 mod variation;
 
-pub use objective::Objective;
+use crate::mapping::spec::Objective;
 
 use serde_json::{Value, json};
 
-use super::evaluation::{Cost, Evaluation, Invalid};
-use super::{Mapping, Problem, constraints};
 use crate::base::error::ensure;
 use crate::base::watch::Watch;
-use crate::formats::plot::{Chart, Marks};
+use crate::mapping::model::{Cost, Evaluation, Invalid};
+use crate::mapping::spec::{Mapping, Problem, constraints};
 use crate::{Control, Result, Status};
 use objective::{Candidate, Figures};
 use space::Space;
@@ -129,20 +128,6 @@ impl Solution {
             object["front"] = self.front.iter().zip(&self.directives[1..]).map(point).collect();
         }
         object
-    }
-
-    /// An SVG chart: the Pareto front over the first two objectives if there is one, or else the
-    /// best mapping's energy by level.
-    pub fn to_svg(&self) -> Option<String> {
-        let ([x, y, ..], [_, ..]) = (&self.objectives[..], &self.front[..]) else {
-            return self.cost().map(Cost::to_svg);
-        };
-        let points = self.front.iter().map(|point| (point.values[0], point.values[1])).collect();
-        Some(
-            Chart::new("Pareto front of mappings", x.label(), y.label())
-                .add("", Marks::Points(points))
-                .to_svg(),
-        )
     }
 }
 
@@ -264,7 +249,7 @@ impl Problem {
     /// The files' mapping, if it lies in the space.
     fn seed(&self, space: &Space, imperfect: bool) -> Option<Candidate> {
         let resolved =
-            self.mapping.as_ref()?.resolve(self).ok().filter(|each| each.fault.is_none())?;
+            self.mapping.as_ref()?.resolve(self).ok().filter(|each| each.uncovered.is_none())?;
         let (row, mut scratch) = (resolved.row, space.model.scratch());
         let figures = space.evaluate(&row, &mut scratch).ok()?;
         let mut levels =

@@ -1,57 +1,11 @@
-//! What a search minimises, and how two mappings compare.
+//! How two mappings compare.
 
 use std::cmp::Ordering;
-use std::fmt;
-use std::str::FromStr;
 
-use serde::Serialize;
-
-use crate::Error;
+use crate::mapping::spec::Objective;
 
 /// Figures this close, as a share, are equal: sums in another order differ by less.
 pub const TIE: f64 = 1e-11;
-
-/// What makes one mapping better than another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Objective {
-    /// The least energy × cycles.
-    Edp,
-    /// The least energy.
-    Energy,
-    /// The fewest cycles.
-    Latency,
-    /// The highest share of busy compute units.
-    Utilization,
-    /// The least area in the instances that the mapping uses.
-    Area,
-}
-
-impl FromStr for Objective {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Ok(match name.trim().to_lowercase().as_str() {
-            "edp" => Self::Edp,
-            "energy" => Self::Energy,
-            "latency" | "delay" | "cycles" => Self::Latency,
-            "utilization" | "utilisation" => Self::Utilization,
-            "area" => Self::Area,
-            _ => {
-                return Err(Error::invalid(format!(
-                    "there is no objective `{name}`; the objectives are edp, energy, latency, utilization, area"
-                )));
-            }
-        })
-    }
-}
-
-impl fmt::Display for Objective {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
 
 /// The figures of a mapping, or lower bounds on those of many. Less is better in each.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,17 +33,6 @@ impl Objective {
     /// A minimised figure in the unit that users know.
     pub(super) fn shown(self, minimised: f64) -> f64 {
         if self == Self::Utilization { minimised.recip() } else { minimised }
-    }
-
-    /// The name of an axis.
-    pub(super) fn label(self) -> &'static str {
-        match self {
-            Self::Edp => "energy-delay product (pJ·cycles)",
-            Self::Energy => "energy (pJ)",
-            Self::Latency => "cycles",
-            Self::Utilization => "utilisation",
-            Self::Area => "area in use (µm²)",
-        }
     }
 }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::space::Space;
-use crate::mapping::model::Fault;
 use crate::mapping::model::nest::POINT;
-use crate::mapping::names::members;
-use crate::mapping::row::Kind;
-use crate::mapping::{Invalid, Problem, Violation};
+use crate::mapping::model::{Fault, Invalid, Violation};
+use crate::mapping::spec::Problem;
+use crate::mapping::spec::names::members;
+use crate::mapping::spec::row::Kind;
 
 /// For one dimension and each group of loops, innermost first: the products of the factors up to
 /// that group that lie on some way to the whole size.

@@ -1,13 +1,13 @@
 //! The mappings that the hardware and the constraints allow.
 
 use super::objective::Figures;
-use crate::mapping::Problem;
-use crate::mapping::constraints::{Constraints, LoopRules};
-use crate::mapping::divisors::{divisors, primes};
 use crate::mapping::model::footprint::Extents;
 use crate::mapping::model::{Fault, Model, Scratch};
-use crate::mapping::names::{has, members};
-use crate::mapping::row::{Kind, Layout};
+use crate::mapping::spec::Problem;
+use crate::mapping::spec::constraints::{Constraints, LoopRules};
+use crate::mapping::spec::divisors::{divisors, primes};
+use crate::mapping::spec::names::{has, members};
+use crate::mapping::spec::row::{Kind, Layout};
 
 pub struct Space {
     pub model: Model,

@@ -7,10 +7,10 @@ use super::obstacle;
 use super::space::Space;
 use crate::base::watch::Generator;
 use crate::mapping::model::Fault;
-use crate::mapping::names::{has, members};
-use crate::mapping::row::Kind;
-use crate::mapping::sparse::Flaw;
-use crate::mapping::workload::MAX_DIMENSIONS;
+use crate::mapping::model::sparse::Flaw;
+use crate::mapping::spec::names::{has, members};
+use crate::mapping::spec::row::Kind;
+use crate::mapping::spec::workload::MAX_DIMENSIONS;
 
 type Order = SmallVec<[usize; MAX_DIMENSIONS]>;
 

@@ -1,6 +1,5 @@
 //! Many searches as one: the layers of a network, on each design of a sweep.
 
-mod chart;
 mod rounds;
 mod survey;
 mod sweep;
@@ -11,10 +10,11 @@ pub use sweep::Sweep;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::{Inputs, Problem};
 use crate::Result;
 use crate::base::error::{check_limit, ensure};
 use crate::formats::files;
+use crate::mapping::spec::Problem;
+use crate::mapping::timeloop::Inputs;
 
 const MAX_SEARCHES: usize = 100_000;
 

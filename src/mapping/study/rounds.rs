@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use super::{Study, Survey};
 use crate::base::watch::{Stop, Watch};
-use crate::mapping::{Problem, SearchOptions, Solution};
+use crate::mapping::search::{SearchOptions, Solution};
+use crate::mapping::spec::Problem;
 use crate::{Control, Progress, Result, Status};
 
 /// A repeated search starts afresh, so it pays only with this many times the seconds it had.

@@ -90,7 +90,7 @@ pub struct Survey {
     pub warnings: Vec<String>,
     /// The positions of the sweeps that vary a density.
     #[serde(skip)]
-    pub(super) densities: Vec<usize>,
+    pub(crate) densities: Vec<usize>,
 }
 
 fn weakest(statuses: impl Iterator<Item = Status>) -> Option<Status> {

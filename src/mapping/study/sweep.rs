@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use crate::base::error::{bail, ensure};
-use crate::mapping::files::fanout_name;
-use crate::mapping::{Architecture, Density, Problem};
+use crate::mapping::spec::{Architecture, Density, Problem};
+use crate::mapping::timeloop::fanout_name;
 use crate::{Error, Result};
 
 /// One thing to vary, and its values.
@@ -127,8 +127,7 @@ impl Sweep {
                 format!("{name}: each instance in the array keeps its given energy and area")
             }
         };
-        problem.architecture = Architecture::new(compute)?;
-        levels.into_iter().try_for_each(|level| problem.architecture.add_level(level))?;
+        problem.architecture = Architecture::of(compute, levels)?;
         Ok(Some(note))
     }
 }

@@ -6,7 +6,7 @@
 use super::setting::Route;
 use crate::mapping::model::array::Served;
 use crate::mapping::model::footprint::{Extents, Footprint, Shift};
-use crate::mapping::names::{has, members};
+use crate::mapping::spec::names::{has, members};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {

@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 use crate::mapping::model::array::{Array, Grid, Served};
 use crate::mapping::model::footprint::{Extents, Shift};
 use crate::mapping::model::nest::Loop;
-use crate::mapping::names::{has, members};
-use crate::mapping::row::Kind;
 use crate::mapping::search::space::Space;
+use crate::mapping::spec::names::{has, members};
+use crate::mapping::spec::row::Kind;
 
 /// More spatial loops than this at one level have too many orders to list.
 pub const MOST_LOOPS: u32 = 7;

@@ -17,12 +17,13 @@ pub use walk::Walk;
 
 use std::sync::atomic::AtomicU64;
 
-use super::objective::{Figures, Objective};
+use super::objective::Figures;
 use super::obstacle;
 use super::space::Space;
 use crate::mapping::model::footprint::Extents;
-use crate::mapping::row::Kind;
-use crate::mapping::workload::MAX_DIMENSIONS;
+use crate::mapping::spec::Objective;
+use crate::mapping::spec::row::Kind;
+use crate::mapping::spec::workload::MAX_DIMENSIONS;
 use outer::Outer;
 
 /// What all the walks of one search share.

@@ -10,8 +10,8 @@ use super::flow::{Flow, Rest};
 use super::setting::{Route, Setting};
 use crate::mapping::model::array::Served;
 use crate::mapping::model::nest::POINT;
-use crate::mapping::names::members;
 use crate::mapping::search::space::Space;
+use crate::mapping::spec::names::members;
 
 const MOST_TILES: usize = 1 << 17;
 const MOST_TENSORS: usize = 6;

@@ -9,10 +9,10 @@ use super::setting::Setting;
 use crate::mapping::model::array::Array;
 use crate::mapping::model::footprint::Extents;
 use crate::mapping::model::nest::POINT;
-use crate::mapping::names::{has, members};
-use crate::mapping::row::Kind;
 use crate::mapping::search::objective::Figures;
-use crate::mapping::workload::MAX_DIMENSIONS;
+use crate::mapping::spec::names::{has, members};
+use crate::mapping::spec::row::Kind;
+use crate::mapping::spec::workload::MAX_DIMENSIONS;
 
 #[derive(Clone, Copy, Debug)]
 struct Placed {

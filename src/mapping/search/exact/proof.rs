@@ -1,7 +1,8 @@
 //! The passes over the tree. Each proves a narrower gap than the last, so stopping early leaves one.
 
 use super::{Tree, Walk};
-use crate::mapping::search::objective::{Front, Objective, TIE};
+use crate::mapping::search::objective::{Front, TIE};
+use crate::mapping::spec::Objective;
 
 const WALKS: usize = 16;
 const FIRST_TOLERANCE: f64 = 0.6;

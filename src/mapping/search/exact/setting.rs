@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::grid::Unrolling;
 use crate::mapping::model::footprint::{Extents, Footprint};
-use crate::mapping::names::{has, members};
 use crate::mapping::search::space::Space;
+use crate::mapping::spec::names::{has, members};
 
 /// One tensor crossing from a level to its children.
 #[derive(Clone, Debug)]

@@ -10,10 +10,10 @@ use crate::base::watch::Stop;
 use crate::mapping::model::footprint::Extents;
 use crate::mapping::model::nest::POINT;
 use crate::mapping::model::{Fault, Scratch};
-use crate::mapping::names::{has, members};
-use crate::mapping::row::Kind;
 use crate::mapping::search::objective::{Candidate, Figures, Front, compare, improves};
 use crate::mapping::search::obstacle::Rejections;
+use crate::mapping::spec::names::{has, members};
+use crate::mapping::spec::row::Kind;
 
 enum Node {
     /// The spatial factors of the inner levels, and of the first dimensions of the next.

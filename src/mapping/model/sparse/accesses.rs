@@ -1,0 +1,148 @@
+//! From a dense mapping's accesses to those that remain after compression, gating and skipping.
+
+use super::computes::Operand;
+use super::conditions::Usage;
+use super::rounding::{ceil, floor};
+use super::{Flaw, SparseModel, keepers};
+use crate::mapping::model::{Fault, Model, Scratch};
+use crate::mapping::spec::sparse::Choice;
+
+/// Reads, fills and updates.
+pub type Three = [f64; 3];
+pub const READ: usize = 0;
+pub const FILL: usize = 1;
+pub const UPDATE: usize = 2;
+
+/// One instance's accesses, by what becomes of them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fates {
+    pub actual: Three,
+    pub gated: Three,
+    pub skipped: Three,
+}
+
+/// The gating or skipping of one tensor at one level.
+#[derive(Clone, Copy, Debug)]
+pub struct Cut {
+    /// The share of the dense accesses that it and the levels above leave out together.
+    chance: f64,
+    skips: bool,
+}
+
+impl Fates {
+    /// Adds `count` accesses of `weight` each, of which a cut takes `removed`.
+    #[inline]
+    fn add(&mut self, kind: usize, count: f64, removed: f64, skips: bool, weight: f64) {
+        self.actual[kind] += (count - removed) * weight;
+        let fate = if skips { &mut self.skipped } else { &mut self.gated };
+        fate[kind] += removed.max(0.0) * weight;
+    }
+}
+
+#[inline]
+fn thin(count: f64, chance: f64) -> f64 {
+    count - floor(count * chance)
+}
+
+impl SparseModel {
+    /// Lets each unit make its choice. Of several cuts to one tile, the deepest stands.
+    pub(super) fn choose_cuts(&self, model: &Model, scratch: &mut Scratch) -> Result<(), Fault> {
+        scratch.sparse.cells.iter_mut().for_each(|cell| cell.cut = None);
+        for action in &self.actions {
+            let mut best = (f64::NEG_INFINITY, 0, 0.0);
+            for choice in &action.choices {
+                let weighed = self.weigh(model, scratch, action.level, choice)?;
+                best = if weighed.0 >= best.0 { weighed } else { best };
+            }
+            let (_, at, chance) = best;
+            let cut = &mut scratch.sparse.cells[at].cut;
+            if cut.is_none_or(|known| known.chance < chance) {
+                *cut = Some(Cut { chance, skips: action.skips });
+            }
+        }
+        Ok(())
+    }
+
+    /// What a choice saves on one tile, the cell that it acts on, and its chance.
+    fn weigh(
+        &self,
+        model: &Model,
+        scratch: &Scratch,
+        level: usize,
+        choice: &Choice,
+    ) -> Result<(f64, usize, f64), Fault> {
+        let (Scratch { nest, sparse: work, .. }, tensor) = (scratch, choice.target);
+        let source = keepers(nest, tensor).find(|&keeper| keeper >= level);
+        let level = source.ok_or(Fault::Format { level, tensor, flaw: Flaw::NoSource })?;
+        let (at, hardware) = (model.cell(level, tensor), &model.levels[level]);
+        let (child, block) = (work.cells[at].child, hardware.block_size);
+        let usage = Usage::new(
+            &self.tensors[tensor],
+            work.steps.between(child, level),
+            child.map(|child| &nest.tiers[child].extents),
+        );
+        let useful = |&other: &usize| 1.0 - usage.meets_nothing(&self.tensors[other], block);
+        let chance = 1.0 - choice.conditions.iter().map(useful).product::<f64>();
+        let sent = &work.cells[model.cell(child.unwrap_or(level), tensor)].layers;
+        let units: f64 = sent.iter().map(|layer| layer.units[0] + layer.units[1]).sum();
+        let words = work.cells[at].nonzeros + units * self.levels[level].words_in_a_unit;
+        Ok((hardware.access_energy[READ] / block as f64 * words * chance, at, chance))
+    }
+
+    /// Counts a tensor's accesses from its outermost level inwards, and says how it reaches the computes.
+    pub(super) fn count(&self, model: &Model, scratch: &mut Scratch, tensor: usize) -> Operand {
+        let Scratch { nest, accesses, sparse: work, .. } = scratch;
+        let ranks = |level: usize| {
+            self.formats[model.cell(level, tensor)].as_ref().map_or(0, |format| format.ranks.len())
+        };
+        let mut operand = Operand { density: self.tensors[tensor].density, ..Operand::default() };
+        // The nearest level above that cuts; its chance is `operand.left_out`.
+        let mut cutter = None;
+        for level in keepers(nest, tensor).rev() {
+            let at = model.cell(level, tensor);
+            let (cell, above) = (&mut work.cells[at], operand.left_out);
+            let dense = [accesses[at].reads, accesses[at].fills, accesses[at].updates];
+            let dense = dense.map(|count| count as f64);
+            let skips = cell.cut.is_some_and(|cut| cut.skips);
+            let own = match cell.cut {
+                Some(cut) if cutter.is_none() => cut.chance,
+                Some(cut) if above < 1.0 => 1.0 - (1.0 - cut.chance) / (1.0 - above),
+                _ => 0.0,
+            };
+
+            operand.hides_zeros = ranks(level) > 0;
+            let words = cell.tile.words as f64;
+            let zeros = if operand.hides_zeros { 1.0 - cell.nonzeros / words } else { 0.0 };
+            let left = dense.map(|count| thin(thin(count, zeros), above));
+            let round = if model.tensors[tensor].is_output { ceil } else { floor };
+            let removed = [round(left[READ] * own), 0.0, floor(left[UPDATE] * own)];
+            (cell.words, cell.metadata) = Default::default();
+            (0..3).for_each(|kind| cell.words.add(kind, left[kind], removed[kind], skips, 1.0));
+
+            // Timeloop's rules: a cut above thins only the lowest rank, and only from a format of
+            // one rank; and a cut below another reads as much metadata as it updates.
+            let thins_lowest = cutter.is_some_and(|cutter| ranks(cutter) == 1);
+            let reads_as_updates = cutter.is_some() && cell.cut.is_some();
+            let (tiles, sent_ranks) =
+                (dense.map(|count| count / words), ranks(cell.child.unwrap_or(level)));
+            for layer in &cell.layers {
+                let own = if layer.rank < sent_ranks { own } else { 0.0 };
+                let parts = layer.units.into_iter().zip(layer.bits);
+                for (units, bits) in parts.filter(|(units, _)| *units > 0.0) {
+                    let [mut reads, mut fills, updates] = tiles.map(|tiles| ceil(units * tiles));
+                    if thins_lowest && layer.rank == 0 {
+                        (reads, fills) = (thin(reads, above), thin(fills, above));
+                    }
+                    reads = if reads_as_updates { updates } else { reads };
+                    cell.metadata.add(READ, reads, floor(reads * own), skips, bits);
+                    cell.metadata.add(UPDATE, updates, floor(updates * own), skips, bits);
+                    cell.metadata.actual[FILL] += fills * bits;
+                }
+            }
+            if let Some(cut) = cell.cut {
+                (cutter, operand.left_out) = (Some(level), cut.chance);
+            }
+        }
+        operand
+    }
+}

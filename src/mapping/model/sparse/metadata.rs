@@ -1,0 +1,103 @@
+//! The coordinates and pointers that a tile's format stores.
+
+use super::fibers::Fiber;
+use super::occupancy::{Case, Content, Occupancy, Tile};
+use super::rounding::ceil;
+use crate::mapping::spec::sparse::{Encoding, Format};
+
+/// Coordinates, then pointers to the fibers below.
+pub type Units = [f64; 2];
+
+/// A rank that stores something.
+#[derive(Clone, Copy, Debug)]
+pub struct Layer {
+    /// Its place in the format, from the innermost.
+    pub rank: usize,
+    pub bits: Units,
+    /// Its mean size, once [`expect`] has run.
+    pub units: Units,
+    encoding: Encoding,
+    /// The fibers of a full tile, and the coordinates in each.
+    fibers: f64,
+    length: f64,
+    /// The words under a fiber, and under one of its coordinates.
+    parts: [Tile; 2],
+}
+
+/// Lists the ranks that store something, innermost first: those with a loop, and the first to be applied.
+pub fn lay_out(format: &Format, fibers: &[Fiber], tile: Tile, layers: &mut Vec<Layer>) {
+    let top = fibers.len() - 1;
+    let first_applied = if format.is_inner_to_outer { 0 } else { top };
+    let mut count = 1.0;
+    for (rank, fiber) in fibers.iter().enumerate().rev() {
+        if fiber.length > 1 || rank == first_applied {
+            let below = rank.checked_sub(1).map_or(Tile::WORD, |below| fibers[below].tile);
+            layers.push(Layer {
+                rank,
+                bits: format.ranks[rank].bits.map(|bits| bits as f64),
+                units: [0.0; 2],
+                encoding: format.ranks[rank].encoding,
+                fibers: count,
+                length: fiber.length as f64,
+                parts: [if rank == top { tile } else { fiber.tile }, below],
+            });
+            count *= fiber.length as f64;
+        }
+    }
+    layers.reverse();
+}
+
+impl Layer {
+    /// Its size in one case. The lowest rank that is stored points at data, so it needs no pointers.
+    #[inline]
+    fn size(&self, tensor: &Occupancy, tile: Tile, case: Case, is_lowest: bool) -> Units {
+        let Self { fibers, length, parts, .. } = *self;
+        let stored = || fibers * tensor.filled(tile, case, parts[0]);
+        let listed = || {
+            tensor
+                .mean(tile, case, parts, |_, [fiber, word]| ceil(length * word) * (fibers * fiber))
+        };
+        let pointers = |count: &dyn Fn() -> f64| if is_lowest { 0.0 } else { count() };
+        let coordinates = match self.encoding {
+            Encoding::Uncompressed => return [0.0, pointers(&|| fibers * length)],
+            Encoding::OffsetPairs => return [0.0, pointers(&|| stored() * (length + 1.0))],
+            Encoding::Bitmask => return [stored() * length, pointers(&listed)],
+            Encoding::UncompressedBitmask => fibers * length,
+            Encoding::Coordinates => listed(),
+            Encoding::RunLengths => {
+                tensor.mean(tile, case, parts, |_, [fiber, word]| length * word * (fibers * fiber))
+            }
+        };
+        [coordinates, pointers(&|| coordinates)]
+    }
+}
+
+/// The place of the lowest rank that is stored in a case; an empty tile has only the unconditional ones.
+fn lowest(layers: &[Layer], case: Case) -> Option<usize> {
+    layers
+        .iter()
+        .position(|layer| case.content != Content::NOTHING || layer.encoding.is_unconditional())
+}
+
+/// The bits of metadata of a tile with this content.
+pub fn bits(layers: &[Layer], tensor: &Occupancy, tile: Tile, content: Content) -> u64 {
+    let case = Case { chance: 1.0, content };
+    let of = |(at, layer): (usize, &Layer)| {
+        let [coordinates, pointers] = layer.size(tensor, tile, case, at == 0);
+        coordinates * layer.bits[0] + pointers * layer.bits[1]
+    };
+    ceil(layers.iter().enumerate().map(of).sum()) as u64
+}
+
+/// Sets each layer's mean size, over cases whose chances add up to `total`.
+pub fn expect(layers: &mut [Layer], tensor: &Occupancy, tile: Tile, cases: &[Case], total: f64) {
+    for &case in cases {
+        let Some(lowest) = lowest(layers, case) else { continue };
+        for (at, layer) in layers.iter_mut().enumerate().skip(lowest) {
+            let size = layer.size(tensor, tile, case, at == lowest);
+            for (units, size) in layer.units.iter_mut().zip(size) {
+                *units += size * (case.chance / total);
+            }
+        }
+    }
+}

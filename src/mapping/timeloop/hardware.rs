@@ -1,0 +1,331 @@
+//! The `architecture` section, in its flat, `subtree` and `nodes` forms.
+
+use super::component::{self, Role, SIGNIFICANT};
+use super::scope::{Attributes, Scope};
+use super::tree::plain;
+use crate::Result;
+use crate::base::error::check_limit;
+use crate::formats::yaml::Node;
+use crate::mapping::spec::{Architecture, Compute, Level};
+
+const MAX_NODES: usize = 4096;
+
+/// What a v0.4 component or container says about mappings.
+pub struct Inline {
+    pub name: String,
+    pub constraints: Node,
+    pub attributes: Attributes,
+}
+
+/// An architecture as its file describes it.
+#[derive(Default)]
+pub struct Hardware {
+    compute: Option<(Compute, Node)>,
+    /// Outermost first.
+    levels: Vec<(Level, Node)>,
+    pub inline: Vec<Inline>,
+    /// The v0.4 containers, which directives may name.
+    pub containers: Vec<String>,
+    /// The levels that stand for a `spatial:` and keep nothing.
+    pub fanouts: Vec<String>,
+    /// For each branch of a `!Parallel`, its levels.
+    pub branches: Vec<(Vec<String>, Node)>,
+    /// The `sparse_optimizations` of v0.4 components, by name.
+    pub sparse: Vec<(String, Node)>,
+    pub has_nodes: bool,
+    pub has_compound_classes: bool,
+    pub warnings: Vec<String>,
+}
+
+/// What the v0.4 nodes read so far hand down to the next.
+struct Descent {
+    mesh: [u64; 2],
+    inherited: Attributes,
+    gates_next: bool,
+    power_gate: Option<String>,
+    nodes: usize,
+}
+
+/// The level that Timeloop's front end makes for a node's `spatial:`.
+pub fn fanout_name(name: &str) -> String {
+    format!("inter_{name}_spatial")
+}
+
+impl Hardware {
+    pub fn read(section: &Node, scope: &mut Scope) -> Result<Self> {
+        if let Some(version) = section
+            .get_all("version")?
+            .find(|version| !matches!(version.text(), Ok("0.1" | "0.2" | "0.3" | "0.4")))
+        {
+            return Err(version.error(format!(
+                "version {} of the architecture is not supported; 0.1 to 0.4 are",
+                version.text()?
+            )));
+        }
+        let mut hardware =
+            Self { has_nodes: section.get_all("nodes")?.next().is_some(), ..Self::default() };
+        if hardware.has_nodes {
+            section.only_keys("an architecture", &["version", "nodes", "constraints"])?;
+            let mut descent = Descent {
+                mesh: [1, 1],
+                inherited: Attributes::default(),
+                gates_next: false,
+                power_gate: None,
+                nodes: 0,
+            };
+            for node in section.get_all("nodes")?.flat_map(Node::one_or_many) {
+                hardware.read_node(node, scope, &mut descent)?;
+            }
+        } else if let Some(storage) = section.get("storage")? {
+            section.only_keys(
+                "an architecture",
+                &["version", "name", "arithmetic", "storage", "constraints"],
+            )?;
+            let parts = storage.items()?.iter().rev().map(|level| (level, Role::Storage));
+            for (node, role) in parts.chain([(section.require("arithmetic")?, Role::Compute)]) {
+                hardware.read_listed(node, role, None, scope)?;
+            }
+        } else {
+            hardware.read_subtree(section, 1, scope)?;
+        }
+        Ok(hardware)
+    }
+
+    pub fn build(&self, section: &Node) -> Result<Architecture> {
+        let missing = |what: &str| section.error(format!("the architecture has no {what}"));
+        let (compute, compute_node) = self
+            .compute
+            .clone()
+            .ok_or_else(|| missing("compute unit (a class with mac or compute in its name)"))?;
+        if self.levels.is_empty() {
+            return Err(missing("storage level"));
+        }
+        let mut architecture = compute_node.locate(Architecture::new(compute))?;
+        for (level, node) in self.levels.iter().rev() {
+            node.locate(architecture.add_level(level.clone()))?;
+        }
+        Ok(architecture)
+    }
+
+    fn add(
+        &mut self,
+        node: &Node,
+        name: &str,
+        role: Role,
+        attributes: &Attributes,
+        mesh: [u64; 2],
+        scope: &Scope,
+    ) -> Result<()> {
+        let class = node.get("class")?.map_or(Ok(""), Node::text)?;
+        self.has_compound_classes |=
+            node.get("subclass")?.is_some() || class.contains("smartbuffer");
+        match role {
+            Role::Storage => {
+                node.locate(check_limit("levels", self.levels.len() + 1, crate::mapping::spec::architecture::MAX_LEVELS))?;
+                self.levels.push((component::level(name, class, attributes, mesh, scope, &mut self.warnings)?, node.clone()));
+                if class == "dummy_storage" {
+                    self.fanouts.push(name.into());
+                }
+            }
+            Role::Compute if self.compute.is_some() => return Err(node.error(format!("{name} is a second compute unit; an architecture has one"))),
+            Role::Compute => self.compute = Some((component::compute(name, attributes, mesh)?, node.clone())),
+            Role::Other => self.warnings.push(format!("{}: {name} is of class {class}, neither storage nor compute, so as in Timeloop it costs nothing", node.place())),
+        }
+        Ok(())
+    }
+
+    /// A component of the flat or `subtree` form, under `outer` instances.
+    fn read_listed(
+        &mut self,
+        node: &Node,
+        role: Role,
+        outer: Option<u64>,
+        scope: &Scope,
+    ) -> Result<()> {
+        let unnamed = role == Role::Compute && node.get("name")?.is_none();
+        let (name, count) =
+            if unnamed { ("compute", 1) } else { name_and_count(node.require("name")?, scope)? };
+        let attributes = scope.resolve(node.get("attributes")?.or(Some(node)))?;
+        let instances = outer.or((count > 1).then_some(1)).map(|outer| outer.saturating_mul(count));
+        let mesh = if role == Role::Other {
+            [1, 1]
+        } else {
+            component::mesh(node, &attributes, instances)?
+        };
+        self.add(node, name, role, &attributes, mesh, scope)
+    }
+
+    fn read_subtree(&mut self, tree: &Node, instances: u64, scope: &mut Scope) -> Result<()> {
+        tree.only_keys(
+            "an architecture",
+            &["version", "name", "attributes", "local", "subtree", "constraints"],
+        )?;
+        let shared = scope.resolve(tree.get("attributes")?)?;
+        scope.absorb(&shared);
+        for (key, node) in
+            shared.nodes().filter(|(key, _)| SIGNIFICANT.contains(&plain(key).as_str()))
+        {
+            if tree
+                .get("name")?
+                .is_none_or(|name| !name.text().is_ok_and(|name| name.ends_with("top_level")))
+            {
+                self.warnings.push(format!("{}: as in Timeloop, components do not inherit `{key}` from a subtree; set it on each", node.place()));
+            }
+        }
+        for node in tree.list("local")? {
+            self.read_listed(
+                node,
+                component::role(node.require("class")?.text()?),
+                Some(instances),
+                scope,
+            )?;
+        }
+        match tree.list("subtree")? {
+            [] => Ok(()),
+            [below] => {
+                let count =
+                    below.get("name")?.map_or(Ok(("", 1)), |name| name_and_count(name, scope))?.1;
+                self.read_subtree(below, instances.saturating_mul(count), scope)
+            }
+            [_, second, ..] => Err(second.error("a subtree has one branch; this is a second")),
+        }
+    }
+
+    fn read_node(&mut self, node: &Node, scope: &mut Scope, descent: &mut Descent) -> Result<()> {
+        descent.nodes += 1;
+        node.locate(check_limit("nodes", descent.nodes, MAX_NODES))?;
+        let guess = if node.get("class")?.is_some() {
+            "component"
+        } else if node.get("nodes")?.is_some() {
+            "hierarchical"
+        } else {
+            "container"
+        };
+        let tag = plain(node.tag.as_deref().unwrap_or(guess));
+        if scope.get(node, "enabled")? == Some(false) {
+            return Ok(());
+        }
+        match tag.as_str() {
+            "nothing" => Ok(()),
+            "component" | "container" => self.read_leaf(node, tag == "container", scope, descent),
+            "hierarchical" | "pipelined" | "parallel" => {
+                node.only_keys("a branch", &["nodes", "enabled"])?;
+                for branch in node.list("nodes")? {
+                    let first = self.levels.len();
+                    self.read_node(branch, scope, descent)?;
+                    if tag == "parallel" {
+                        self.branches.push((self.levels[first..].iter().map(|(level, _)| level.name.clone()).collect(), branch.clone()));
+                    }
+                }
+                Ok(())
+            }
+            _ => Err(node.error(format!("there is no node `!{}`; the nodes are !Component, !Container, !Parallel, !Hierarchical, !Pipelined, !Nothing", node.tag.as_deref().unwrap_or("")))),
+        }
+    }
+
+    fn read_leaf(
+        &mut self,
+        node: &Node,
+        is_container: bool,
+        scope: &mut Scope,
+        descent: &mut Descent,
+    ) -> Result<()> {
+        const KEYS: [&str; 11] = [
+            "name",
+            "class",
+            "subclass",
+            "attributes",
+            "spatial",
+            "constraints",
+            "sparse_optimizations",
+            "required_actions",
+            "area_scale",
+            "energy_scale",
+            "enabled",
+        ];
+        node.only_keys("a component or container", &KEYS)?;
+        let name = node.require("name")?.text()?;
+        let mut attributes = scope.resolve(node.get("attributes")?)?;
+        let has_power_gating = attributes.get(&["has_power_gating"])? == Some(true);
+        if is_container {
+            scope.absorb(&attributes);
+            self.containers.push(name.into());
+        }
+        attributes.inherit(&descent.inherited);
+
+        let mut fanout = [1_u64, 1];
+        if let Some(spatial) = node.get("spatial")? {
+            spatial.only_keys("`spatial`", &["meshx", "meshy"])?;
+            for (count, key) in fanout.iter_mut().zip(["meshX", "meshY"]) {
+                *count =
+                    spatial.get(key)?.map_or(Ok(1), |given| scope.read(given, key, &attributes))?;
+            }
+            if fanout.contains(&0) {
+                return Err(spatial.error(format!("{name}: meshX and meshY must be at least 1")));
+            }
+        }
+        scope.add_component(name, &attributes, fanout);
+        let first = self.levels.len();
+        if fanout != [1, 1] {
+            let [mesh_x, mesh_y] = descent.mesh;
+            self.fanouts.push(fanout_name(name));
+            self.levels.push((
+                Level { entries: Some(0), mesh_x, mesh_y, ..Level::new(&fanout_name(name)) },
+                node.clone(),
+            ));
+            descent.mesh = [mesh_x.saturating_mul(fanout[0]), mesh_y.saturating_mul(fanout[1])];
+        }
+        if !is_container {
+            let class = node
+                .get("class")?
+                .or(node.get("subclass")?)
+                .ok_or_else(|| node.error("`class` is missing"))?;
+            if plain(class.text()?) != "nothing" {
+                self.add(
+                    node,
+                    name,
+                    component::role(class.text()?),
+                    &attributes,
+                    descent.mesh,
+                    scope,
+                )?;
+            }
+        }
+        // `has_power_gating` switches off whatever lies below, one instance of the next level at a time.
+        for (level, _) in &mut self.levels[first..] {
+            if std::mem::take(&mut descent.gates_next) {
+                descent.power_gate = Some(level.name.clone());
+            }
+            level.power_gated_at = level.power_gated_at.take().or(descent.power_gate.clone());
+        }
+        descent.gates_next |= has_power_gating;
+
+        self.sparse.extend(
+            node.get("sparse_optimizations")?
+                .filter(|given| !given.is_empty())
+                .map(|given| (name.into(), given.clone())),
+        );
+        if let Some(constraints) = node.get("constraints")? {
+            self.inline.push(Inline {
+                name: name.into(),
+                constraints: constraints.clone(),
+                attributes: attributes.clone(),
+            });
+        }
+        if is_container {
+            descent.inherited = attributes;
+        }
+        Ok(())
+    }
+}
+
+/// Splits `PE[0..15]` into `PE` and 16.
+fn name_and_count<'a>(node: &'a Node, scope: &Scope) -> Result<(&'a str, u64)> {
+    let text = node.text()?;
+    let Some((name, range)) = text.split_once('[') else { return Ok((text, 1)) };
+    let wrong = || node.error(format!("`{text}` must be a name, or name[first..last]"));
+    let (first, last) =
+        range.strip_suffix(']').and_then(|range| range.split_once("..")).ok_or_else(wrong)?;
+    let index = |part: &str| scope.read_part::<u64>(node, "an index", part, &Attributes::default());
+    Ok((name.trim(), index(last)?.checked_sub(index(first)?).ok_or_else(wrong)? + 1))
+}

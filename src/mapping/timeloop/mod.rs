@@ -1,0 +1,290 @@
+//! Timeloop's files: any number of them, merged into one problem.
+
+mod component;
+mod directives;
+mod factors;
+mod hardware;
+mod jinja;
+mod layer;
+mod scope;
+mod sparse;
+mod template;
+mod tree;
+pub mod write;
+mod write_sparse;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::base::error::bail;
+use crate::formats::yaml::{self, Node};
+use crate::mapping::spec::{Mapping, Problem};
+use crate::{Error, Result};
+use directives::Directives;
+pub use hardware::{Hardware, fanout_name};
+pub use scope::Scope;
+pub use template::Reader;
+use tree::plain;
+
+/// Top-level keys that are read, or that hold nothing for the model.
+const SECTIONS: [&str; 16] = [
+    "arch",
+    "architecture",
+    "problem",
+    "mapping",
+    "mapspace",
+    "mapper",
+    "model",
+    "variables",
+    "globals",
+    "ert",
+    "art",
+    "components",
+    "compound_components",
+    "sparse_optimizations",
+    "version",
+    "dumped_by_timeloop_front_end",
+];
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    File(PathBuf),
+    Text { name: String, text: String },
+}
+
+/// The files, and the pieces of text, that together describe a problem.
+///
+/// ```no_run
+/// let problem = plansmith::mapping::Inputs::new().file("arch.yaml").file("layer.yaml").load()?;
+/// # Ok::<(), plansmith::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    pub(crate) sources: Vec<Source>,
+    pub(crate) defines: Vec<(String, String)>,
+    pub(crate) accelergy: bool,
+}
+
+/// What the files say, before energies and areas are put in.
+pub struct Design {
+    pub problem: Problem,
+    pub hardware: Hardware,
+    pub scope: Scope,
+}
+
+impl Inputs {
+    /// No files yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a YAML file, which may be a Jinja template.
+    pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.sources.push(Source::File(path.as_ref().into()));
+        self
+    }
+
+    /// Adds YAML or JSON text; errors call it `name`.
+    pub fn text(&mut self, name: &str, text: &str) -> &mut Self {
+        self.sources.push(Source::Text { name: name.into(), text: text.into() });
+        self
+    }
+
+    /// Sets a name for templates and expressions, overriding `variables`.
+    pub fn define(&mut self, name: &str, value: &str) -> &mut Self {
+        self.defines.push((name.into(), value.into()));
+        self
+    }
+
+    /// Whether to run the `accelergy` on the PATH for the energy and area tables.
+    pub fn accelergy(&mut self, run: bool) -> &mut Self {
+        self.accelergy = run;
+        self
+    }
+
+    /// The documents of every source.
+    pub(crate) fn documents(&self, reader: &Reader) -> Result<Vec<Node>> {
+        let mut documents = Vec::new();
+        for source in &self.sources {
+            documents.extend(match source {
+                Source::File(path) => reader.read_file(path)?,
+                Source::Text { name, text } => reader.read_text(name, text)?,
+            });
+        }
+        Ok(documents)
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        let name = |source: &Source| match source {
+            Source::File(path) => path.display().to_string(),
+            Source::Text { name, .. } => name.clone(),
+        };
+        self.sources.iter().map(name).collect()
+    }
+
+    pub(crate) fn missing(&self, what: &str) -> Error {
+        Error::invalid(format!("there is no {what} in the files [{}]", self.names().join(", ")))
+    }
+
+    pub(crate) fn interpret(&self, root: &Node, reader: &Reader) -> Result<Design> {
+        let mut warnings = check_sections(root)?;
+        let mut scope = self.variables(root, reader, &mut warnings)?;
+        let layer =
+            Node::joined(root.get_all("problem")?)?.ok_or_else(|| self.missing("`problem`"))?;
+        let workload = layer::read(&layer, &scope, &mut warnings)?;
+        let instance = layer::instance(&layer)?.to_json().unwrap_or_default();
+        scope.set("spec", json!({"problem": {"instance": instance, "shape": {"dimensions": workload.dimensions}}}));
+
+        let section = Node::joined(root.get_all("arch")?.chain(root.get_all("architecture")?))?
+            .ok_or_else(|| self.missing("`architecture`"))?;
+        let mut hardware = Hardware::read(&section, &mut scope)?;
+        warnings.append(&mut hardware.warnings);
+        let architecture = hardware.build(&section)?;
+        let mut problem = section.locate(Problem::new(architecture, workload))?;
+        problem.containers = hardware.containers.clone();
+        problem.completes_mappings =
+            hardware.has_nodes || root.get("dumped_by_timeloop_front_end")?.is_some();
+
+        let mut sparse = sparse::Reader::new(&problem, &scope);
+        hardware.sparse.iter().try_for_each(|(name, node)| sparse.read_target(name, node))?;
+        root.get_all("sparse_optimizations")?.try_for_each(|node| sparse.read_section(node))?;
+        warnings.append(&mut sparse.warnings);
+        problem.optimizations = sparse.optimizations;
+
+        let mut constraints = Directives::new(&problem, &scope, false);
+        constraints.read_hardware(&hardware)?;
+        let sections = root
+            .entries()?
+            .iter()
+            .filter(|(key, _)| plain(key).contains("constraints") || plain(key) == "mapspace");
+        section
+            .get_all("constraints")?
+            .chain(sections.map(|(_, node)| node))
+            .try_for_each(|node| constraints.read_section(node))?;
+        constraints.settle();
+        warnings.append(&mut constraints.warnings);
+        problem.constraints = constraints.rules;
+        problem.mapping = read_mapping(root, &problem, &scope)?;
+        read_mapper(root, &scope, &mut problem)?;
+        problem.warnings = warnings;
+        Ok(Design { problem, hardware, scope })
+    }
+
+    fn variables(&self, root: &Node, reader: &Reader, warnings: &mut Vec<String>) -> Result<Scope> {
+        let mut scope = Scope::new();
+        let mut variables = Node::joined(root.get_all("variables")?)?;
+        for (name, value) in &self.defines {
+            scope.set(name, yaml::plain_to_json(value));
+            if let Some(Node { value: yaml::Value::Map(entries), .. }) = &mut variables {
+                entries.retain(|(key, _)| key != name);
+            }
+            if !reader.has_used(name) && !root.mentions(name) {
+                warnings.push(format!("no file uses the definition of `{name}`"));
+            }
+        }
+        let mut seen = std::collections::HashMap::new();
+        for (name, node) in variables
+            .iter()
+            .flat_map(|map| map.entries().unwrap_or_default())
+            .filter(|(name, _)| name != "version")
+        {
+            tree::agreed(name, seen.insert(name, node).into_iter().chain([node]))?;
+        }
+        let variables = scope.resolve(variables.as_ref())?;
+        scope.absorb(&variables);
+        Ok(scope)
+    }
+}
+
+/// Refuses the sections that would change the answer and are not modelled, and warns of unknown ones.
+fn check_sections(root: &Node) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for (key, node) in root.entries()?.iter().filter(|(_, node)| !node.is_empty()) {
+        let spelling = plain(key);
+        match spelling.as_str() {
+            "layout" => {
+                return Err(
+                    node.error("`layout` is not supported: bank conflicts are not modelled")
+                );
+            }
+            "model" if Scope::new().get(node, "auto_bypass_on_failure")? == Some(true) => {
+                return Err(node.error(
+                    "`auto_bypass_on_failure` is not supported; state the bypass in the mapping",
+                ));
+            }
+            "globals" => {
+                let changes_model = |name: &str| {
+                    name.starts_with("TIMELOOP_")
+                        && !["HIDE", "OUTPUT", "PRINT", "TRACING"]
+                            .iter()
+                            .any(|word| name.contains(word))
+                };
+                let variables =
+                    node.get("environment_variables")?.map_or(Ok(&[][..]), Node::entries)?;
+                if let Some((name, value)) = variables.iter().find(|(name, _)| changes_model(name))
+                {
+                    return Err(
+                        value.error(format!("the environment variable {name} is not supported"))
+                    );
+                }
+            }
+            _ if SECTIONS.contains(&spelling.as_str())
+                || spelling.contains("constraints")
+                || spelling.contains("ignore") => {}
+            _ => warnings.push(format!("{}: the section `{key}` is not read", node.place())),
+        }
+    }
+    Ok(warnings)
+}
+
+/// Of the `mapper` and `mapspace` sections, what shapes the answer; the rest tunes Timeloop's own search.
+fn read_mapper(root: &Node, scope: &Scope, problem: &mut Problem) -> Result<()> {
+    for section in root.get_all("mapspace")?.filter(|section| section.items().is_err()) {
+        problem.allows_imperfect |= section
+            .get("template")?
+            .is_some_and(|name| name.text().is_ok_and(|name| plain(name) == "ruby"));
+    }
+    let Some(mapper) = Node::joined(root.get_all("mapper")?)? else { return Ok(()) };
+    let listed =
+        mapper.get_all("optimization_metrics")?.chain(mapper.get_all("optimization_metric")?);
+    problem.metrics = listed
+        .flat_map(Node::one_or_many)
+        .map(|metric| metric.locate(metric.text()?.parse()))
+        .collect();
+    if scope.get::<i64>(&mapper, "max_temporal_loops_in_a_mapping").is_ok_and(|most| most > Some(0))
+    {
+        problem.constraints.unsearchable =
+            Some(mapper.error("`max_temporal_loops_in_a_mapping` is not supported"));
+    }
+    Ok(())
+}
+
+fn read_mapping(root: &Node, problem: &Problem, scope: &Scope) -> Result<Option<Mapping>> {
+    let mut directives = Directives::new(problem, scope, true);
+    let mut is_given = false;
+    for section in root.get_all("mapping")?.filter(|section| !section.is_empty()) {
+        directives.read_section(section)?;
+        is_given = true;
+    }
+    // A v0.4 design whose constraints fix every factor has its mapping already.
+    let mapping = directives.into_mapping();
+    Ok((is_given || (problem.completes_mappings && mapping.resolve(problem)?.uncovered.is_none()))
+        .then_some(mapping))
+}
+
+impl Problem {
+    /// Reads a mapping for this problem from YAML or JSON: a list of directives, alone or under `mapping`.
+    pub fn parse_mapping(&self, text: &str) -> Result<Mapping> {
+        let documents = yaml::parse("mapping", text)?;
+        let [document] = documents.as_slice() else { bail!("a mapping is one YAML document") };
+        let scope = Scope::new();
+        let mut directives = Directives::new(self, &scope, true);
+        directives.read_section(if document.items().is_ok() {
+            document
+        } else {
+            document.require("mapping")?
+        })?;
+        Ok(directives.into_mapping())
+    }
+}

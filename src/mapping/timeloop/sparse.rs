@@ -1,0 +1,325 @@
+//! The `sparse_optimizations` section, and the densities of a `problem`.
+
+use super::scope::{Attributes, Scope};
+use super::tree::{agreed, plain};
+use crate::base::error::{bail, check_limit, ensure};
+use crate::formats::yaml::{self, Node};
+use crate::mapping::spec::sparse::{
+    Action, Choice, Encoding, Format, MAX_RANKS, Optimizations, Rank,
+};
+use crate::mapping::spec::{Density, Level, Problem, Workload};
+use crate::{Error, Result};
+
+const MAX_CHOICES: usize = 4096;
+const PARTS: [&str; 3] = ["representation_format", "action_optimization", "compute_optimization"];
+
+/// Reads `densities` or `commonDensity` from a problem's instance.
+pub fn read_densities(
+    instance: &Node,
+    scope: &Scope,
+    siblings: &Attributes,
+    workload: &mut Workload,
+) -> Result<()> {
+    let each = Node::joined(instance.get_all("densities")?)?.filter(|map| !map.is_empty());
+    let common = instance.get("commonDensity")?.or(instance.get("common_density")?);
+    let given: Vec<(String, &Node)> = match (&each, common) {
+        (Some(_), Some(common)) => {
+            return Err(common.error("give `densities` or `commonDensity`, not both"));
+        }
+        (Some(each), None) => {
+            each.entries()?.iter().map(|(name, node)| (name.clone(), node)).collect()
+        }
+        (None, Some(common)) => workload.tensor_names().map(|name| (name.into(), common)).collect(),
+        (None, None) => Vec::new(),
+    };
+    for (name, node) in &given {
+        node.locate(workload.tensor(name))?;
+        agreed(name, given.iter().filter(|each| each.0 == *name).map(|each| each.1))?;
+        node.locate(workload.set_density(name, density(node, name, scope, siblings)?))?;
+    }
+    Ok(())
+}
+
+fn density(node: &Node, tensor: &str, scope: &Scope, siblings: &Attributes) -> Result<Density> {
+    let number =
+        |node: &Node, key: &str| scope.read(node, &format!("the {key} of {tensor}"), siblings);
+    if node.text().is_ok() {
+        return number(node, "density").map(Density::FixedStructured);
+    }
+    node.only_keys(
+        "a density",
+        &["distribution", "density", "band_width", "workload_tensor_size"],
+    )?;
+    let name = node.get("distribution")?.map_or(Ok("fixed_structured"), Node::text)?;
+    let value = match node.locate(Density::named(name, 0.0))? {
+        Density::Banded(_) => {
+            node.get("band_width")?.map_or(Ok(0.0), |width| number(width, "band_width"))?
+        }
+        _ => number(node.require("density")?, "density")?,
+    };
+    node.locate(Density::named(name, value))
+}
+
+/// Gathers the optimizations of several sections and components.
+pub struct Reader<'a> {
+    problem: &'a Problem,
+    scope: &'a Scope,
+    choices: usize,
+    pub optimizations: Optimizations,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(problem: &'a Problem, scope: &'a Scope) -> Self {
+        let optimizations = Optimizations::default();
+        Self { problem, scope, choices: 0, optimizations, warnings: Vec::new() }
+    }
+
+    /// A list of targets, alone or under `targets`.
+    pub fn read_section(&mut self, section: &Node) -> Result<()> {
+        let mut lists = vec![section];
+        if section.items().is_err() {
+            section.only_keys("`sparse_optimizations`", &["version", "targets"])?;
+            lists = section.get_all("targets")?.collect();
+        }
+        for list in lists {
+            for target in list.items()? {
+                let name = target.get("target")?.map_or_else(|| target.require("name"), Ok)?;
+                self.read_target(name.text()?, target)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read_target(&mut self, name: &str, target: &Node) -> Result<()> {
+        target.only_keys("a sparse optimization", &[&PARTS[..], &["name", "target"]].concat())?;
+        let Problem { architecture, workload, .. } = self.problem;
+        let level = || target.locate(architecture.level(name));
+        let all = |part: &str| target.get_all(part).map(|all| all.filter(|node| !node.is_empty()));
+        if name != architecture.compute.name
+            && !self.problem.containers.iter().any(|each| each == name)
+        {
+            level()?;
+        }
+        for formats in all(PARTS[0])? {
+            formats.only_keys("a representation format", &["data_spaces"])?;
+            for format in formats.list("data_spaces")? {
+                self.read_format(level()?, format)?;
+            }
+        }
+        for action in all(PARTS[1])?.flat_map(Node::one_or_many) {
+            self.read_action(level()?, action)?;
+        }
+        for each in all(PARTS[2])?.flat_map(Node::one_or_many) {
+            self.read_compute(name, each)?;
+        }
+        if workload.operands().is_none() && !self.optimizations.is_empty() {
+            return Err(target.error(
+                "sparse optimizations need a problem with exactly two tensors that are not read_write",
+            ));
+        }
+        Ok(())
+    }
+
+    fn tensor(&self, name: &Node) -> Result<usize> {
+        name.locate(self.problem.workload.tensor(name.text()?))
+    }
+
+    fn read_compute(&mut self, name: &str, node: &Node) -> Result<()> {
+        let compute = &self.problem.architecture.compute.name;
+        if name != compute {
+            return Err(node.error(format!("{name} is not the compute unit; that is {compute}")));
+        }
+        node.only_keys("a compute optimization", &["type"])?;
+        let kind = node.require("type")?;
+        match plain(kind.text()?).as_str() {
+            "gating" | "gate_on_zero_operand" => self.optimizations.gates_computes = true,
+            "skipping" | "skip_on_not_aligned_operands" => self.optimizations.skips_computes = true,
+            _ => return Err(no_such_type(kind)),
+        }
+        Ok(())
+    }
+
+    fn read_action(&mut self, level: usize, node: &Node) -> Result<()> {
+        node.only_keys("an action optimization", &["type", "options", "target", "condition_on"])?;
+        let kind = node.require("type")?;
+        let skips = match plain(kind.text()?).as_str() {
+            "gating" => false,
+            "skipping" => true,
+            "skipping_spatial" | "spatial_skipping" => {
+                return Err(kind.error(format!(
+                    "`{}` is not supported: instances are not reassigned at run time",
+                    kind.text()?
+                )));
+            }
+            _ => return Err(no_such_type(kind)),
+        };
+        let mut options = node.list("options")?;
+        if options.is_empty() {
+            options = std::slice::from_ref(node);
+        } else {
+            node.only_keys("an action optimization with options", &["type", "options"])?;
+            options
+                .iter()
+                .try_for_each(|each| each.only_keys("an option", &["target", "condition_on"]))?;
+        }
+        self.choices += options.len();
+        node.locate(check_limit("options of gating and skipping", self.choices, MAX_CHOICES))?;
+        let choice = |option: &Node| {
+            let mut conditions = Vec::new();
+            for name in option.require("condition_on")?.one_or_many() {
+                let tensor = self.tensor(name)?;
+                if conditions.contains(&tensor) {
+                    return Err(name.error(format!("`condition_on` has {} twice", name.text()?)));
+                }
+                conditions.push(tensor);
+            }
+            Ok(Choice { target: self.tensor(option.require("target")?)?, conditions })
+        };
+        let choices = options.iter().map(choice).collect::<Result<_>>()?;
+        self.optimizations.actions.push(Action { level, skips, choices });
+        Ok(())
+    }
+
+    fn read_format(&mut self, level: usize, node: &Node) -> Result<()> {
+        node.only_keys(
+            "a format",
+            &["name", "ranks", "rank_application_order", "compression_rate"],
+        )?;
+        let (name, hardware) = (node.require("name")?, &self.problem.architecture.levels[level]);
+        let tensor = self.tensor(name)?;
+        let refusal = |cause: &str| {
+            node.error(format!("{} at {}: {cause}", name.text().unwrap_or(""), hardware.name))
+        };
+        if let Some(rate) = node.get("compression_rate")? {
+            self.warnings.push(format!(
+                "{}: as in Timeloop, `compression_rate` has no effect",
+                rate.place()
+            ));
+        }
+        let order = node.get("rank_application_order")?.map_or(Ok("outer_to_inner"), Node::text)?;
+        let is_inner_to_outer = match plain(order).as_str() {
+            "inner_to_outer" => true,
+            "outer_to_inner" => false,
+            _ => {
+                return Err(refusal(&format!(
+                    "there is no rank order `{order}`; the orders are outer-to-inner, inner-to-outer"
+                )));
+            }
+        };
+        let listed = node.list("ranks")?;
+        node.locate(check_limit("ranks", listed.len(), MAX_RANKS))?;
+        let ranks: Vec<Rank> = listed
+            .iter()
+            .rev()
+            .map(|rank| self.read_rank(hardware, rank))
+            .collect::<Result<_>>()?;
+        if ranks.is_empty() {
+            return Err(refusal("the format has no `ranks`"));
+        }
+        let pairs = ranks.windows(2).map(|pair| (pair[0].encoding, pair[1].encoding));
+        if let Some((inner, outer)) =
+            pairs.into_iter().find(|(a, b)| !a.compresses() && b.compresses())
+        {
+            let (inner, outer) = (inner.name(), outer.name());
+            return Err(refusal(&format!(
+                "the compressed rank {outer} cannot lie above the uncompressed rank {inner}"
+            )));
+        }
+        if ranks.iter().all(|rank| rank.encoding == Encoding::Uncompressed) {
+            return Ok(());
+        }
+        if hardware.allows_overbooking {
+            return Err(refusal("`allow_overbooking` is not supported: the fullest tile must fit"));
+        }
+        let format = Format { ranks, is_inner_to_outer };
+        if *self.optimizations.formats.entry((level, tensor)).or_insert_with(|| format.clone())
+            != format
+        {
+            return Err(refusal("another format is given too"));
+        }
+        Ok(())
+    }
+
+    fn read_rank(&mut self, level: &Level, node: &Node) -> Result<Rank> {
+        const BITS: [&str; 2] = ["metadata_word_bits", "payload_word_bits"];
+        node.only_keys("a rank", &["format", "flattened_rankids", BITS[0], BITS[1]])?;
+        let name = node.require("format")?.text()?;
+        let encoding =
+            Encoding::ALL.into_iter().find(|each| each.name().eq_ignore_ascii_case(name.trim()));
+        let encoding = encoding.ok_or_else(|| {
+            let known = Encoding::ALL.map(Encoding::name).join(", ");
+            node.error(format!("there is no format `{name}`; the formats are {known}"))
+        })?;
+        let mut bits = [level.metadata_word_bits; 2];
+        if encoding == Encoding::Bitmask {
+            bits[0] = 1;
+        }
+        for (bits, key) in bits.iter_mut().zip(BITS) {
+            let stated = self.scope.get::<u64>(node, key)?.filter(|stated| stated != bits);
+            if stated.is_some() && encoding == Encoding::UncompressedBitmask {
+                self.warnings.push(format!(
+                    "{}: as in Timeloop, UB takes the level's metadata_datawidth and not `{key}`",
+                    node.place()
+                ));
+            } else if let Some(stated) = stated {
+                *bits = node.locate(widened(stated, level))?;
+                if *bits != stated {
+                    self.warnings.push(format!("{}: as in Timeloop, `{key}` is widened from {stated} to {bits} to divide a row of metadata", node.place()));
+                }
+            }
+            node.locate(widened(*bits, level))?;
+        }
+        let mut flattened = Vec::new();
+        let lists = node.list("flattened_rankIDs")?;
+        let is_one_list = !lists.is_empty() && lists.iter().all(|name| name.text().is_ok());
+        for names in
+            if is_one_list { vec![lists] } else { lists.iter().map(Node::one_or_many).collect() }
+        {
+            let mut set = 0;
+            for name in names {
+                set |= 1 << name.locate(self.problem.workload.dimension(name.text()?))?;
+            }
+            flattened.push(set);
+        }
+        node.locate(check_limit("lists in flattened_rankIDs", flattened.len(), MAX_RANKS))?;
+        Ok(Rank { encoding, bits, flattened })
+    }
+}
+
+fn no_such_type(kind: &Node) -> Error {
+    let name = kind.text().unwrap_or("");
+    kind.error(format!("there is no optimization `{name}`; the types are gating, skipping"))
+}
+
+/// The first width from `bits` that divides a row of the level's metadata, or else twice `bits`.
+fn widened(bits: u64, level: &Level) -> Result<u64> {
+    let row = level.metadata_width;
+    let divisor =
+        (bits..bits.saturating_mul(2).min(row + 1)).find(|bits| row.is_multiple_of(*bits));
+    let widened = divisor.unwrap_or(bits.saturating_mul(2));
+    ensure!(
+        widened <= row,
+        "metadata words of {bits} bits do not fit the metadata_storage_width of {}, which is {row}",
+        level.name
+    );
+    Ok(widened)
+}
+
+impl Problem {
+    /// This problem with other sparse optimizations, from YAML or JSON: a list of Timeloop's
+    /// targets, alone or under `sparse_optimizations`. An empty list makes it dense.
+    pub fn with_sparse_optimizations(&self, text: &str) -> Result<Self> {
+        let documents = yaml::parse("sparse optimizations", text)?;
+        let [document] = documents.as_slice() else {
+            bail!("the sparse optimizations must be one YAML document")
+        };
+        let wrapped =
+            document.entries().map_or(Ok(None), |_| document.get("sparse_optimizations"))?;
+        let scope = Scope::new();
+        let mut reader = Reader::new(self, &scope);
+        reader.read_section(wrapped.unwrap_or(document))?;
+        let warnings = [self.warnings.clone(), reader.warnings].concat();
+        Ok(Self { optimizations: reader.optimizations, warnings, ..self.clone() })
+    }
+}
