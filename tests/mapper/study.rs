@@ -86,3 +86,27 @@ fn a_bad_sweep_is_refused_with_its_cause() {
         assert!(refusal.contains(words), "{refusal}");
     }
 }
+
+#[test]
+fn results_start_with_the_summary() {
+    let problem = "
+        arch:
+          arithmetic: {name: MAC, instances: 4}
+          storage: [{name: RF, instances: 4, entries: 16}, {name: DRAM, technology: DRAM}]
+        problem: {shape: gemm_ABZ, instance: {M: 8, N: 4, K: 6}}";
+    let (options, control) = (SearchOptions::default(), plansmith::Control::default());
+    let mut inputs = plansmith::mapping::Inputs::new();
+    let solution = inputs.text("text", problem).load().unwrap().search(&options, &control).unwrap();
+    let sweeps = ["size:RF=4,16".parse().unwrap()];
+    let survey = Study::new(&inputs, &[], &sweeps).unwrap().search(&options, &control).unwrap();
+    let least = survey.designs.iter().map(|each| each.totals.unwrap().edp).reduce(f64::min);
+    for (json, objective) in
+        [(solution.to_json(), solution.cost().map(|cost| cost.edp)), (survey.to_json(), least)]
+    {
+        let object: serde_json::Map<_, _> = serde_json::from_str(&json).unwrap();
+        let keys: Vec<_> = object.keys().take(5).collect();
+        assert_eq!(keys, ["status", "objective", "bound", "gap", "evaluations"]);
+        assert_eq!(object["objective"].as_f64(), objective);
+        assert!(object["gap"].as_f64().unwrap() < 1e-9 && object["evaluations"] != 0);
+    }
+}

@@ -13,10 +13,11 @@ use crate::mapping::spec::Objective;
 use serde_json::{Value, json};
 
 use crate::base::error::ensure;
+use crate::base::summary;
 use crate::base::watch::Watch;
 use crate::mapping::model::{Cost, Evaluation, Invalid};
 use crate::mapping::spec::{Mapping, Problem, constraints};
-use crate::{Control, Result, Status};
+use crate::{Control, Result, Status, Summary};
 use objective::{Candidate, Figures};
 use space::Space;
 
@@ -73,6 +74,8 @@ pub struct Solution {
     pub best: Option<(Mapping, Evaluation)>,
     /// Why none was found, if a cause is known.
     pub obstacle: Option<Invalid>,
+    /// The best mapping's figure in the first objective.
+    pub objective: Option<f64>,
     /// No mapping is better than this in the first objective.
     pub bound: Option<f64>,
     /// How far the bound lies from the best, as a share of the best.
@@ -90,6 +93,12 @@ pub struct Solution {
 }
 
 impl Solution {
+    /// The figures with which every search's result starts.
+    pub fn summary(&self) -> Summary {
+        let Self { status, objective, bound, gap, evaluations, .. } = *self;
+        Summary { status, objective, bound, gap, evaluations }
+    }
+
     /// The cost of the best mapping.
     pub fn cost(&self) -> Option<&Cost> {
         self.best.as_ref()?.1.outcome.as_ref().ok()
@@ -110,7 +119,7 @@ impl Solution {
     }
 
     pub(super) fn to_value(&self) -> Value {
-        let mut object = json!({"status": self.status, "objectives": self.objectives, "bound": self.bound, "gap": self.gap, "evaluations": self.evaluations});
+        let mut object = self.summary().followed_by(json!({"objectives": self.objectives}));
         let details = self
             .best
             .as_ref()
@@ -188,14 +197,16 @@ impl Problem {
         };
         let bound = outcome.bound.filter(|bound| !imperfect && bound.is_finite());
         let reached = outcome.best.as_ref().map(|best| objectives[0].of(&best.figures));
+        let shown = |minimised: f64| objectives[0].shown(minimised);
         let mappings =
             best.iter().map(|best| &best.0).chain(front.iter().map(|point| &point.mapping));
         Ok(Solution {
             status,
-            bound: bound.map(|bound| objectives[0].shown(bound)),
+            objective: reached.map(shown),
+            bound: bound.map(shown),
             gap: bound
                 .zip(reached)
-                .map(|(bound, reached)| if bound >= reached { 0.0 } else { 1.0 - bound / reached }),
+                .map(|(bound, reached)| summary::gap(shown(reached), shown(bound.min(reached)))),
             obstacle: obstacle
                 .or_else(|| outcome.rejections.explain(self, &space))
                 .filter(|_| best.is_none()),
@@ -214,9 +225,17 @@ impl Problem {
         let evaluation = self.evaluate_given()?;
         let obstacle = evaluation.outcome.as_ref().err().cloned();
         let mapping = self.mapping.clone().filter(|_| obstacle.is_none());
+        let objectives = self.objectives(options)?;
+        let mut objective = None;
+        if let Some(resolved) = mapping.as_ref().map(|each| each.resolve(self)).transpose()? {
+            let space = Space { model: self.model(resolved.reuse), ..Space::new(self) };
+            let figures = space.evaluate(&resolved.row, &mut space.model.scratch()).ok();
+            objective = figures.map(|figures| objectives[0].shown(objectives[0].of(&figures)));
+        }
         Ok(Solution {
             status: if mapping.is_some() { Status::Feasible } else { Status::Infeasible },
-            objectives: self.objectives(options)?,
+            objective,
+            objectives,
             directives: mapping.iter().map(|each| self.directives(each)).collect::<Result<_>>()?,
             warnings: evaluation.warnings.clone(),
             best: mapping.map(|mapping| (mapping, evaluation)),

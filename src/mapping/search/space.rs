@@ -19,7 +19,7 @@ pub struct Space {
     pub primes: Vec<Vec<u64>>,
     pub blank: Vec<u32>,
     /// The area of one instance of each level, and last of a compute unit.
-    areas: Vec<f64>,
+    pub areas: Vec<f64>,
 }
 
 impl Space {

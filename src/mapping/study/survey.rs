@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::{Study, Sweep};
 use crate::base::error::ensure;
 use crate::formats::{json, table};
-use crate::{Result, Status};
+use crate::mapping::spec::Objective;
+use crate::{Result, Status, Summary};
 
 /// The best mapping of one layer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +40,12 @@ pub struct LayerResult {
     pub mapping: Value,
     #[serde(skip_serializing)]
     warnings: Vec<String>,
+    #[serde(default, skip_serializing)]
+    objectives: Vec<Objective>,
+    #[serde(skip_serializing)]
+    bound: Option<f64>,
+    #[serde(default, skip_serializing)]
+    evaluations: u64,
 }
 
 /// The layers of a network, one after another.
@@ -88,6 +95,8 @@ pub struct Survey {
     pub notes: Vec<String>,
     /// What a user should know about the inputs.
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    summary: Summary,
     /// The positions of the sweeps that vary a density.
     #[serde(skip)]
     pub(crate) densities: Vec<usize>,
@@ -105,6 +114,39 @@ fn totals(layers: &[LayerResult]) -> Option<Totals> {
     let cycles = layers.iter().try_fold(0_u64, |sum, layer| sum.checked_add(layer.cycles?))?;
     let energy_pj = layers.iter().map(|layer| layer.energy_pj).sum::<Option<f64>>()?;
     Some(Totals { cycles, energy_pj, edp: energy_pj * cycles as f64 })
+}
+
+/// A design's total in an objective that adds up over layers, and a bound on it.
+fn total_and_bound(design: &DesignResult, objective: Objective) -> [Option<f64>; 2] {
+    let bounds = || design.layers.iter().map(|layer| layer.bound);
+    match objective {
+        Objective::Energy => [design.totals.map(|all| all.energy_pj), bounds().sum()],
+        Objective::Latency => [design.totals.map(|all| all.cycles as f64), bounds().sum()],
+        // By Cauchy and Schwarz, ΣE × ΣT is at least (Σ√(E × T))².
+        Objective::Edp => {
+            let roots: Option<f64> = bounds().map(|bound| bound.map(f64::sqrt)).sum();
+            [design.totals.map(|all| all.edp), roots.map(|sum| sum * sum)]
+        }
+        _ => [None, None],
+    }
+}
+
+/// The best design's total, and the least bound of any design that may have a mapping.
+fn summary(status: Status, designs: &[DesignResult], solved: &[LayerResult]) -> Summary {
+    let objective = solved.iter().find_map(|layer| layer.objectives.first());
+    let (mut best, mut least) = (f64::INFINITY, Some(f64::INFINITY));
+    for design in designs.iter().filter(|design| design.status != Status::Infeasible) {
+        let [total, bound] = objective.map_or([None; 2], |&each| total_and_bound(design, each));
+        best = best.min(total.unwrap_or(best));
+        least = least.zip(bound).map(|(least, bound)| least.min(bound).min(best));
+    }
+    let [best, least] = [Some(best), least].map(|figure| figure.filter(|each| each.is_finite()));
+    Summary::new(
+        status,
+        best,
+        least,
+        solved.iter().fold(0, |sum, layer| layer.evaluations.saturating_add(sum)),
+    )
 }
 
 fn mark_front(designs: Vec<&mut DesignResult>) {
@@ -173,13 +215,15 @@ impl Study {
             warnings.push("every area is 0, since the files have no ART; the front holds only the least energy-delay product".into());
         }
         let any = |status: Status| designs.iter().any(|design| design.status == status);
+        let status = match (any(Status::Optimal), any(Status::Feasible), any(Status::Unknown)) {
+            (true, false, false) => Status::Optimal,
+            (false, false, false) => Status::Infeasible,
+            (false, false, true) => Status::Unknown,
+            _ => Status::Feasible,
+        };
         Ok(Survey {
-            status: match (any(Status::Optimal), any(Status::Feasible), any(Status::Unknown)) {
-                (true, false, false) => Status::Optimal,
-                (false, false, false) => Status::Infeasible,
-                (false, false, true) => Status::Unknown,
-                _ => Status::Feasible,
-            },
+            status,
+            summary: summary(status, &designs, &solved),
             sweeps: self.sweeps.iter().map(|sweep| sweep.column().0).collect(),
             searches: solved.len(),
             notes: self.notes.clone(),
@@ -195,10 +239,15 @@ fn cell(value: Option<impl ToString>) -> String {
 }
 
 impl Survey {
+    /// The figures with which every search's result starts: those of the best design's totals.
+    pub fn summary(&self) -> Summary {
+        self.summary
+    }
+
     /// The object that `plansmith map network --json` and `map sweep --json` print. Without sweeps,
     /// the one design's keys stand in place of `designs`.
     pub fn to_json(&self) -> String {
-        let mut object = json!(self);
+        let mut object = self.summary.followed_by(json!(self));
         if let (Value::Object(keys), [design], []) =
             (&mut object, &self.designs[..], &self.sweeps[..])
         {

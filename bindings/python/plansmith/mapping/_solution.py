@@ -22,12 +22,13 @@ class Solution:
     """How a search ended, and what it found.
 
     `mapping` is a list of Timeloop's directives and `cost` its evaluation; without them `message`
-    says why. No mapping beats `bound` in the first objective, and `gap` is its distance from the
-    best, as a share.
+    says why. `objective` is its figure in the first objective, no mapping beats `bound` there, and
+    `gap` is their distance, as a share.
     """
 
     status: Status
     objectives: list[str]
+    objective: float | None
     mapping: list[dict[str, Any]] | None = field(repr=False)
     cost: Evaluation | None
     message: str | None
@@ -75,7 +76,7 @@ def from_handle(solution: Any) -> Solution:
         )
         cost = from_report(report, partial(text, lib.plansmith_mapping_evaluation_to_svg, best))
         chart = text(lib.plansmith_mapping_solution_to_svg, solution)
-    same = ("status", "objectives", "mapping", "bound", "gap", "evaluations", "warnings")
+    same = ("status", "objectives", "objective", "mapping", "bound", "gap", "evaluations", "warnings")
     return Solution(
         **{key: report[key] for key in same},
         cost=cost,
