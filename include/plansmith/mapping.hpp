@@ -133,6 +133,12 @@ class Inputs : public detail::Owner<plansmith_mapping_inputs, plansmith_mapping_
     return *this;
   }
 
+  // Lets the templates among the texts include files; without it they read none.
+  Inputs &folder(const std::string &path) {
+    detail::call(plansmith_mapping_inputs_set_folder, get(), path.c_str());
+    return *this;
+  }
+
   Inputs &define(const std::string &name, const std::string &value) {
     detail::call(plansmith_mapping_inputs_define, get(), name.c_str(), value.c_str());
     return *this;

@@ -1,6 +1,7 @@
 //! Files, and the text formats that several planners read and write.
 
 mod binary;
+pub(crate) mod expression;
 pub(crate) mod files;
 pub(crate) mod json;
 pub(crate) mod lenient;

@@ -12,6 +12,11 @@ pub(crate) fn bytes<T: TryFrom<u64>>(text: &str) -> Result<T> {
     whole(text, Config::new(), "a size, such as 1048576, 512MiB or 1.5GB")
 }
 
+/// Whether the text ends in a unit of bytes, where a count would do too.
+pub(crate) fn is_in_bytes(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_digit()) && text.trim_end().ends_with(['B', 'b'])
+}
+
 /// A count. `k`, `M` and `G` are powers of 1,000.
 pub(crate) fn count<T: TryFrom<u64>>(text: &str) -> Result<T> {
     let config = Config::new().with_byte_suffix(ByteSuffix::Deny);

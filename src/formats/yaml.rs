@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, Tag};
+use saphyr_parser::{Event, Parser, ScalarStyle, Span, Tag};
 
 use crate::{Error, Result};
 
@@ -127,7 +127,11 @@ pub(crate) fn to_json(file: &str, text: &str) -> Result<serde_json::Value> {
 pub(crate) fn parse(file: &str, text: &str) -> Result<Vec<Node>> {
     let mut builder = Builder::default();
     let file: Arc<str> = file.into();
-    for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
+    let text = text.trim_start_matches('\u{feff}');
+    let mut source = Cursor { rest: text.chars(), index: 0 };
+    // The event before, if it was a scalar.
+    let mut previous: Option<Span> = None;
+    for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
             let at = error.marker();
             Error::invalid(format!(
@@ -143,6 +147,16 @@ pub(crate) fn parse(file: &str, text: &str) -> Result<Vec<Node>> {
             file: file.clone(),
             line: span.start.line(),
         };
+        let before =
+            std::mem::replace(&mut previous, matches!(event, Event::Scalar(..)).then_some(span));
+        if let (Event::Scalar(text, ScalarStyle::Plain, ..), Some(before)) = (&event, before)
+            && let Some(piece) = builder.split_piece(text, source.after(before))
+        {
+            return Err(node(Value::Null, None).error(format!(
+                "`{piece}` stands alone, since a comma inside braces or brackets ends a value. \
+                 Write numbers without commas, put other such values in quotes, and put a space after each colon"
+            )));
+        }
         match event {
             Event::Scalar(text, style, anchor, tag) => {
                 let is_string = tag
@@ -171,6 +185,21 @@ pub(crate) fn parse(file: &str, text: &str) -> Result<Vec<Node>> {
     Ok(builder.documents)
 }
 
+/// A place in the text that only moves forwards. The parser counts in characters.
+struct Cursor<'a> {
+    rest: std::str::Chars<'a>,
+    index: usize,
+}
+
+impl<'a> Cursor<'a> {
+    fn after(&mut self, span: Span) -> &'a str {
+        while self.index < span.end.index() && self.rest.next().is_some() {
+            self.index += 1;
+        }
+        self.rest.as_str()
+    }
+}
+
 /// A list or map whose end has not been read yet.
 struct Open {
     node: Node,
@@ -187,6 +216,22 @@ struct Builder {
 }
 
 impl Builder {
+    /// The end of a value that a comma has cut off: the key `024` of `{K: 1,024}`, or the item `024`
+    /// of `[1,024]`. `rest` is the text after the scalar before `text`.
+    fn split_piece<'a>(&'a self, text: &'a str, rest: &str) -> Option<&'a str> {
+        let parent = self.open.last()?;
+        let is_digits = |text: &str| text.bytes().all(|each| each.is_ascii_digit());
+        match (&parent.node.value, &parent.key) {
+            (Value::List(items), _) => {
+                let is_group = text.len() == 3 && text.starts_with('0') && is_digits(text);
+                let follows_digits =
+                    matches!(&items.last()?.value, Value::Plain(last) if is_digits(last));
+                (is_group && follows_digits && rest.starts_with(",0")).then_some(text)
+            }
+            (_, key) => key.as_deref().filter(|_| rest.trim_start().starts_with([',', '}', '#'])),
+        }
+    }
+
     fn open(&mut self, node: Node, anchor: usize) -> Result<()> {
         self.charge(node.measure(), false, &node)?;
         self.open.push(Open { node, anchor, key: None });
@@ -328,6 +373,25 @@ deep: {<<<: *b, m: {x: 9}, l: [1], n: !nomerge [2]}";
     fn a_key_repeats_only_with_the_same_value() {
         assert_eq!(to_json("a.yaml", "a: 1\na: 1").unwrap(), json!({"a": 1}));
         assert!(refusal("a: 1\na: 2").contains("a.yaml:2: `a` is given twice"));
+    }
+
+    #[test]
+    fn a_comma_does_not_cut_a_value_short() {
+        let pieces = [
+            ("é: {K: 1,024, C: 3}", "024"),
+            ("a: {energy: 0,6}", "6"),
+            ("a: {factors: K=1, C=1 }", "C=1"),
+            ("a: {depth: max(1, 2), b: 1}", "2)"),
+            ("a: {b: 1, c:2}", "c:2"),
+            ("a: {b: 1,5 # half\n  }", "5"),
+            ("a: [1,024]", "024"),
+        ];
+        for (text, piece) in pieces {
+            assert!(refusal(text).contains(&format!("`{piece}` stands alone")), "{text}");
+        }
+        let whole = "é: {a: , 'b': 1, \"c\":2, d : ~, e: [1,24], f: '1,024',}\ng: # none\nh: 1,024";
+        let inner = json!({"a": null, "b": 1, "c": 2, "d": null, "e": [1, 24], "f": "1,024"});
+        assert_eq!(to_json("a.yaml", whole).unwrap(), json!({"é": inner, "g": null, "h": "1,024"}));
     }
 
     #[test]

@@ -3,22 +3,22 @@
 use plansmith::ErrorKind;
 use plansmith::mapping::{Cost, EnergySource, Inputs, Problem, Violation};
 
-const ARCH: &str = "
+pub const ARCH: &str = "
 arch:
   arithmetic: {name: MAC, instances: 4}
   storage:
   - {name: RF, instances: 4, entries: 64}
   - {name: DRAM, technology: DRAM, instances: 1}
 ";
-const LAYER: &str = "problem: {shape: gemm-ABZ, instance: {M: 8, N: 4, K: 6}}\n";
-const MAPPING: &str = "
+pub const LAYER: &str = "problem: {shape: gemm-ABZ, instance: {M: 8, N: 4, K: 6}}\n";
+pub const MAPPING: &str = "
 mapping:
 - {target: RF, type: temporal, factors: K=6, permutation: KMN}
 - {target: DRAM, type: spatial, factors: N=4}
 - {target: DRAM, type: temporal, factors: M=8}
 ";
 
-fn load(texts: &[&str]) -> plansmith::Result<Problem> {
+pub fn load(texts: &[&str]) -> plansmith::Result<Problem> {
     let mut inputs = Inputs::new();
     for (index, text) in texts.iter().enumerate() {
         inputs.text(&format!("{index}.yaml"), text);
@@ -26,16 +26,16 @@ fn load(texts: &[&str]) -> plansmith::Result<Problem> {
     inputs.load()
 }
 
-fn cost(texts: &[&str]) -> Cost {
+pub fn cost(texts: &[&str]) -> Cost {
     load(texts).unwrap().evaluate_given().unwrap().outcome.unwrap()
 }
 
-fn assert_refused(texts: &[&str], words: &str) {
+pub fn assert_refused(texts: &[&str], words: &str) {
     let message = load(texts).unwrap_err().to_string();
     assert!(message.contains(words), "{message}");
 }
 
-fn assert_warns(texts: &[&str], words: &str) {
+pub fn assert_warns(texts: &[&str], words: &str) {
     let warnings = load(texts).unwrap().evaluate_given().unwrap().warnings;
     assert!(warnings.iter().any(|warning| warning.contains(words)), "{warnings:?}");
 }
@@ -183,8 +183,8 @@ fn doubtful_input_is_a_warning() {
     );
     assert_warns(&[ARCH, LAYER, MAPPING, "ERT: {tables: []}"], "lacks an energy for RF, DRAM, MAC");
     assert_warns(
-        &[&ARCH.replace("entries", "read_bandwith"), LAYER, MAPPING],
-        "write `read_bandwidth`",
+        &[&ARCH.replace("64", "64, vendor: 2"), LAYER, MAPPING],
+        "nothing reads RF's `vendor`",
     );
 }
 
@@ -221,16 +221,6 @@ fn an_invalid_mapping_says_how_much_is_needed() {
     assert_eq!(
         invalid(ARCH, &MAPPING.replace("K=6", "K=7")),
         (Violation::Factors, "".into(), 7, 6)
-    );
-}
-
-#[test]
-fn a_tensor_may_live_below_the_outermost_level() {
-    let cost =
-        cost(&[ARCH, LAYER, &format!("{MAPPING}- {{target: DRAM, type: bypass, bypass: [B, Z]}}")]);
-    assert_eq!(
-        cost.levels[0].tensors.iter().map(|tensor| tensor.fills).collect::<Vec<_>>(),
-        [48, 0, 0]
     );
 }
 

@@ -9,6 +9,7 @@ mod evaluator;
 mod files;
 mod fresh;
 mod layers;
+mod misread;
 mod random;
 mod reference;
 mod sparse;

@@ -56,6 +56,21 @@ pub unsafe extern "C" fn plansmith_mapping_inputs_add_text(
     })
 }
 
+/// Lets the templates among the texts include files, starting from this folder. Without it they
+/// read none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_mapping_inputs_set_folder(
+    inputs: Option<&mut plansmith_mapping_inputs>,
+    folder: *const c_char,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    guard(error, || {
+        // SAFETY: the path is a C string.
+        required(inputs, "inputs")?.0.folder(unsafe { path(folder, "folder") }?);
+        Ok(())
+    })
+}
+
 /// Sets a name for templates and expressions, as -D does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_mapping_inputs_define(

@@ -10,25 +10,28 @@ use crate::base::error::ensure;
 use crate::formats::files;
 use crate::formats::yaml::Node;
 use crate::mapping::spec::{Architecture, Problem};
-use crate::mapping::timeloop::{Design, Hardware, Inputs, Reader, Source, write};
+use crate::mapping::timeloop::{Design, Hardware, Inputs, Reader, Role, Source, write};
 
 impl Inputs {
     /// Reads, merges and checks everything.
     pub fn load(&self) -> Result<Problem> {
-        let reader = Reader::new(&self.defines);
+        let reader = self.reader();
         self.complete(&self.read(&reader)?, &reader)
     }
 
     /// A named problem for each layer's file, or the inputs' own if there are none.
     pub(super) fn load_layers(&self, layers: &[PathBuf]) -> Result<Vec<(String, Problem)>> {
-        let reader = Reader::new(&self.defines);
+        let reader = self.reader();
         let mut design = self.read(&reader)?;
         if layers.is_empty() {
             return Ok(vec![("problem".into(), self.complete(&design, &reader)?)]);
         }
         design.remove(&["problem", "mapping"]);
         let load = |path: &PathBuf| {
-            let documents = Reader::new(&self.defines).read_file(path)?;
+            // Each layer has limits of its own.
+            let own = self.reader();
+            let documents = own.read_file(path)?;
+            own.share_names_with(&reader);
             let root = Node::joined([&design].into_iter().chain(&documents))?
                 .unwrap_or_else(|| design.clone());
             ensure!(
@@ -46,7 +49,7 @@ impl Inputs {
 
     /// Everything as one JSON object, once templates and aliases are expanded.
     pub(crate) fn to_json(&self) -> Result<String> {
-        Ok(self.read(&Reader::new(&self.defines))?.to_json()?.to_string())
+        Ok(self.read(&self.reader())?.to_json()?.to_string())
     }
 
     /// One map with the top-level entries of every source.
@@ -64,6 +67,12 @@ impl Inputs {
         let Design { mut problem, hardware, scope } = self.interpret(root, reader)?;
         let (energy, area): (Vec<_>, Vec<_>) =
             (root.get_all("ert")?.collect(), root.get_all("art")?.collect());
+        if let Some(part) = hardware.parts.iter().find(|part| part.role == Role::Other) {
+            return Err(part.node.error(format!(
+                "{} is of class `{}`, which is neither storage nor compute",
+                part.name, part.class
+            )));
+        }
         let Architecture { mut compute, mut levels } = problem.architecture;
         tables::apply(&energy, &area, &scope, &mut compute, &mut levels)?;
         problem.architecture = Architecture::of(compute, levels)?;
@@ -126,7 +135,7 @@ impl Inputs {
             return Ok((!untabled.is_empty()).then_some(warning));
         }
         let mut classes = root.get_all("components")?.chain(root.get_all("compound_components")?);
-        let is_compound = hardware.has_compound_classes
+        let is_compound = hardware.parts.iter().any(|part| part.class.contains("smartbuffer"))
             || classes.any(|node| node.list("classes").is_ok_and(|classes| !classes.is_empty()));
         let files: Vec<String> = self.names().iter().map(|name| shell_word(name)).collect();
         Ok(is_compound.then(|| {
@@ -150,7 +159,7 @@ impl Problem {
         paths.into_iter().fold(&mut Inputs::new(), |inputs, path| inputs.file(path)).load()
     }
 
-    /// Reads a whole problem from one YAML or JSON text.
+    /// Reads a whole problem from one YAML or JSON text, which can include no file.
     pub fn parse(text: &str) -> Result<Self> {
         Inputs::new().text("text", text).load()
     }

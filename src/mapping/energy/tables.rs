@@ -8,8 +8,8 @@ use crate::base::error::{bail, ensure};
 use crate::formats::yaml::Node;
 use crate::mapping::spec::architecture::Actions;
 use crate::mapping::spec::{Compute, Level};
-use crate::mapping::timeloop::Reader;
 use crate::mapping::timeloop::Scope;
+use crate::mapping::timeloop::{Reader, plain};
 use crate::{Error, ErrorKind, Result};
 
 /// Whether `System.PE[0..15].RF[0..1]` is a table's name for the component `RF`.
@@ -54,12 +54,13 @@ fn actions(table: &Node, scope: &Scope) -> Result<Actions> {
     }
     let mut actions = BTreeMap::new();
     for (name, variant) in variants {
+        variant.only_keys("an action", &["name", "arguments", "energy"])?;
         let energy = scope.get::<f64>(variant, "energy")?.filter(|energy| *energy >= 0.0);
         let energy = energy.ok_or_else(|| {
             variant.error(format!("the action {name} needs an `energy` of 0 or more"))
         })?;
         actions
-            .entry(name.to_owned())
+            .entry(plain(name))
             .and_modify(|most: &mut f64| *most = most.max(energy))
             .or_insert(energy);
     }
@@ -100,18 +101,65 @@ pub fn apply(
             );
         }
     }
-    let parts =
-        levels.iter_mut().map(|level| (&level.name, &mut level.energy_pj, &mut level.area_um2));
-    for (name, energy_pj, area_um2) in
-        parts.chain([(&compute.name, &mut compute.energy_pj, &mut compute.area_um2)])
-    {
-        *energy_pj = look_up(&energy, name, |table| actions(table, scope))?.unwrap_or_default();
+    let components: Vec<String> =
+        levels.iter().map(|level| &level.name).chain([&compute.name]).cloned().collect();
+    let check = |entries: &[(&str, &Node)], name: &str, is_costless: bool| {
+        let is_stray = |table: &str| {
+            !components
+                .iter()
+                .map(String::as_str)
+                .chain(["wire", "Wire"])
+                .any(|each| names(table, each))
+        };
+        let is_listed = entries.iter().any(|(table, _)| names(table, name));
+        match entries.iter().find(|(table, _)| !is_costless && !is_listed && is_stray(table)) {
+            Some((table, entry)) => Err(entry.error(format!(
+                "the tables say nothing of {name}, and `{table}` names no component; the components are {}",
+                components.join(", ")
+            ))),
+            None => Ok(()),
+        }
+    };
+    let read = |name: &str, is_costless: bool, area_um2: &mut f64| {
+        check(&energy, name, is_costless).and(check(&area, name, is_costless))?;
         let read_area = |entry: &Node| {
+            entry.only_keys("an area", &["name", "area"])?;
             scope.get(entry, "area")?.ok_or_else(|| entry.error("`area` is missing"))
         };
         *area_um2 = look_up(&area, name, read_area)?.unwrap_or(*area_um2);
+        look_up(&energy, name, |table| actions(table, scope)).map(Option::unwrap_or_default)
+    };
+    for level in levels {
+        level.energy_pj = read(&level.name, level.entries == Some(0), &mut level.area_um2)?;
+        if level.stated_energy_pj.is_none() && level.table_energies().contains(&None) {
+            check_actions(&energy, &level.name, &level.energy_pj, "read and write, or access")?;
+        }
+    }
+    compute.energy_pj = read(&compute.name, false, &mut compute.area_um2)?;
+    if compute.table_energy().is_none() {
+        check_actions(&energy, &compute.name, &compute.energy_pj, "compute")?;
     }
     Ok(())
+}
+
+/// Refuses a table with a gap, if an action that is not read might be meant to fill it.
+fn check_actions(
+    entries: &[(&str, &Node)],
+    name: &str,
+    table: &Actions,
+    needed: &str,
+) -> Result<()> {
+    const PARTS: &str = "random gated skipped metadata read write fill update leak idle compression decompression count mac mult compute reused";
+    let is_known =
+        |action: &str| action.split('_').all(|part| PARTS.split(' ').any(|known| known == part));
+    let entry = entries.iter().find(|(table, _)| names(table, name));
+    match table.keys().find(|action| !is_known(action)).zip(entry) {
+        Some((action, (_, entry))) => {
+            Err(entry
+                .error(format!("{name} needs the actions {needed}; `{action}` is none of them")))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Runs the `accelergy` on the PATH and reads the tables that it writes into `folder`.
@@ -138,7 +186,7 @@ pub fn run_accelergy(inputs: &[OsString], folder: &std::path::Path) -> Result<Ve
     let mut documents = Vec::new();
     for name in ["ERT.yaml", "ART.yaml"] {
         ensure!(folder.join(name).exists(), "`accelergy` wrote no {name}");
-        documents.extend(Reader::new(&[]).read_file(&folder.join(name))?);
+        documents.extend(Reader::new(&[], None).read_file(&folder.join(name))?);
     }
     Ok(documents)
 }

@@ -288,17 +288,10 @@ impl Problem {
         if score == Err(Fault::Overflow) {
             return Err(Error::limit(self.explain(Fault::Overflow, &model).message));
         }
-        let mut warnings = [self.warnings.clone(), constraints::broken(self, &row)].concat();
+        let warnings = [self.warnings.clone(), constraints::broken(self, &row)].concat();
         let outcome = score
             .map(|score| self.cost(&model, &scratch, score))
             .map_err(|fault| self.explain(fault, &model));
-        for (level, tier) in scratch.nest.tiers.iter().enumerate().filter(|_| outcome.is_ok()) {
-            let ([x, y], [most_x, most_y]) = (tier.fanout, model.levels[level].fanout);
-            if x > most_x || y > most_y {
-                let name = &self.architecture.levels[level].name;
-                warnings.push(format!("one {name} has {most_x} × {most_y} children and the mapping uses {x} × {y}; Timeloop allows this while other instances are idle"));
-            }
-        }
         Ok(Evaluation { loop_nest: self.loop_nest(&row, &outcome), outcome, warnings })
     }
 

@@ -9,6 +9,7 @@ pub mod footprint;
 pub mod ideal;
 mod loop_nest;
 pub mod nest;
+mod residence;
 pub mod sparse;
 mod traffic;
 mod transfer;
@@ -173,6 +174,7 @@ impl Model {
         if let Some(sparse) = &self.sparse {
             sparse.measure(self, row, scratch)?;
         }
+        residence::measure(self, scratch);
         self.check_capacity(scratch)?;
         for tensor in 0..self.tensors.len() {
             traffic::count(self, scratch, tensor);
@@ -183,18 +185,12 @@ impl Model {
         }
     }
 
-    /// Like Timeloop, compares the instances in use with each mesh over the whole chip, so a level
-    /// may borrow fan-out that the levels above it leave idle.
     fn check_fanout(&self, nest: &Nest) -> Result<(), Fault> {
-        let mut used = [1_u64, 1];
-        for (level, tier) in nest.tiers.iter().enumerate().rev() {
-            let hardware = &self.levels[level];
-            for (axis, used) in used.iter_mut().enumerate() {
-                *used *= tier.fanout[axis];
-                let (needed, available) = (tier.fanout[axis], hardware.fanout[axis]);
-                if *used > hardware.mesh[axis] * available
-                    || (needed > 1 && hardware.fanout == [1, 1])
-                {
+        for (level, (tier, hardware)) in nest.tiers.iter().zip(&self.levels).enumerate().rev() {
+            for (axis, (needed, available)) in
+                tier.fanout.into_iter().zip(hardware.fanout).enumerate()
+            {
+                if needed > available {
                     return Err(Fault::Fanout { level, axis, needed, available });
                 }
             }

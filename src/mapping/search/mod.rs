@@ -87,7 +87,7 @@ pub struct Solution {
     /// What a user should know about the inputs.
     pub warnings: Vec<String>,
     /// The directives of the best mapping, then of each point on the front.
-    directives: Vec<Value>,
+    pub(super) directives: Vec<Value>,
     /// The best mapping as the search ranked it.
     figures: Option<Figures>,
 }
@@ -271,13 +271,8 @@ impl Problem {
             self.mapping.as_ref()?.resolve(self).ok().filter(|each| each.uncovered.is_none())?;
         let (row, mut scratch) = (resolved.row, space.model.scratch());
         let figures = space.evaluate(&row, &mut scratch).ok()?;
-        let mut levels =
-            scratch.nest.tiers.iter().zip(&space.model.levels).zip(&space.rules.levels);
-        let fits = levels.all(|((tier, hardware), rules)| {
-            tier.fanout[0] <= hardware.fanout[0]
-                && tier.fanout[1] <= hardware.fanout[1]
-                && rules.keep & !tier.keep == 0
-        });
+        let mut levels = scratch.nest.tiers.iter().zip(&space.rules.levels);
+        let fits = levels.all(|(tier, rules)| rules.keep & !tier.keep == 0);
         (fits
             && (imperfect || scratch.nest.padded == 0)
             && constraints::broken(self, &row).is_empty())

@@ -6,7 +6,7 @@ use super::space::Space;
 use crate::mapping::model::nest::POINT;
 use crate::mapping::model::{Fault, Invalid, Violation};
 use crate::mapping::spec::Problem;
-use crate::mapping::spec::names::members;
+use crate::mapping::spec::names::{has, members};
 use crate::mapping::spec::row::Kind;
 
 /// For one dimension and each group of loops, innermost first: the products of the factors up to
@@ -60,6 +60,32 @@ pub fn find(problem: &Problem, space: &Space, imperfect: bool) -> Option<Invalid
         let message =
             format!("the constraints make {} bypass every level", workload.tensors[tensor].name);
         return Some(invalid(Violation::Bypass, None, 1, 0, message));
+    }
+    for tensor in members(space.rules.levels[space.top()].bypass).filter(|_| model.is_dense()) {
+        let needed = model.tensors[tensor].distinct_words(&model.sizes);
+        let keepers = (0..space.top()).filter(|&at| !has(space.rules.levels[at].bypass, tensor));
+        let room = |at: usize| {
+            model.levels[at]
+                .mesh
+                .iter()
+                .fold(model.levels[at].capacity, |all, &count| all.saturating_mul(count))
+        };
+        if let Some(level) = keepers.max_by_key(|&at| room(at)).filter(|&at| room(at) < needed) {
+            let message = format!(
+                "{} bypasses {}, so a level below must hold all its {needed} words; the largest, {}, holds {}",
+                workload.tensors[tensor].name,
+                name(space.top()),
+                name(level),
+                room(level)
+            );
+            return Some(invalid(
+                Violation::Capacity,
+                Some(name(level)),
+                needed,
+                room(level),
+                message,
+            ));
+        }
     }
     let dimensions = 0..space.layout.dimensions;
     for level in 0..space.layout.levels {

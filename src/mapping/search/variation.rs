@@ -340,6 +340,17 @@ impl<'a> Variation<'a> {
         let keep = |level: usize| self.space.layout.keep(level);
         match fault {
             Fault::Capacity { level, .. } | Fault::Metadata { level, .. } => {
+                // No tiling shrinks a tensor that stays on chip, so it may move to a level above.
+                let is_resident = |tensor: usize| {
+                    (level..self.space.layout.levels).rfind(|&at| has(row[keep(at)], tensor))
+                        == Some(level)
+                };
+                let homes =
+                    self.optional.iter().filter(|&&(at, tensor)| at > level && is_resident(tensor));
+                if let Some(&(home, tensor)) = homes.choose(random).filter(|_| random.random()) {
+                    row[keep(home)] |= 1 << tensor;
+                    return true;
+                }
                 self.shrink(row, level, random).is_some() || {
                     let kept = self
                         .optional

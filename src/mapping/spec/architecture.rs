@@ -150,7 +150,10 @@ impl Compute {
     }
 
     pub(crate) fn table_energy(&self) -> Option<f64> {
-        first_action(&self.energy_pj, &["mac_random", "mult_random", "mac", "mult", "compute"])
+        first_action(
+            &self.energy_pj,
+            &["mac_random", "mult_random", "mac", "mult", "compute", "access"],
+        )
     }
 
     pub(crate) fn energy(&self) -> f64 {
@@ -215,9 +218,9 @@ impl Level {
     /// The table's energy of a read, a fill and an update.
     pub(crate) fn table_energies(&self) -> [Option<f64>; 3] {
         [
-            self.action(&["random_read", "read"]),
-            self.action(&["random_fill", "random_write", "fill", "write"]),
-            self.action(&["random_update", "random_write", "update", "write"]),
+            self.action(&["random_read", "read", "access"]),
+            self.action(&["random_fill", "random_write", "fill", "write", "access"]),
+            self.action(&["random_update", "random_write", "update", "write", "access"]),
         ]
     }
 

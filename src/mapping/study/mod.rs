@@ -80,7 +80,7 @@ impl Study {
             problems: Vec::new(),
             notes: Vec::new(),
         };
-        let (mut loaded, mut known) = (HashMap::new(), HashMap::new());
+        let (mut loaded, mut texts, mut known) = (HashMap::new(), HashMap::new(), HashMap::new());
         for number in 0..count {
             let mut stride = count;
             let mut choose = |values: &Vec<String>| {
@@ -96,7 +96,14 @@ impl Study {
                 }
             }
             if !loaded.contains_key(&defined) {
-                loaded.insert(defined.clone(), inputs.load_layers(&layers)?);
+                let mut named = Vec::new();
+                for (name, problem) in inputs.load_layers(&layers)? {
+                    // The refusal would not survive a trip to another process.
+                    problem.constraints.unsearchable.clone().map_or(Ok(()), Err)?;
+                    let kinds = texts.len();
+                    named.push((name, *texts.entry(problem.to_yaml()?).or_insert(kinds), problem));
+                }
+                loaded.insert(defined.clone(), named);
             }
             let mut design = Design {
                 settings: columns
@@ -106,17 +113,24 @@ impl Study {
                     .collect(),
                 layers: Vec::new(),
             };
-            for (name, problem) in &loaded[&defined] {
-                // The refusal would not survive a trip to another process.
-                problem.constraints.unsearchable.clone().map_or(Ok(()), Err)?;
-                let mut problem = problem.clone();
-                for (sweep, &choice) in sweeps.iter().zip(&choices) {
-                    let note = sweep.apply(choice, &mut problem)?;
-                    study.notes.extend(note.filter(|note| !study.notes.contains(note)));
-                }
-                let index = *known.entry(problem.to_yaml()?).or_insert(study.problems.len());
-                study.problems.extend((index == study.problems.len()).then_some(problem));
+            let is_applied = |(sweep, _): &(&Sweep, _)| !matches!(sweep, Sweep::Define(..));
+            let changes: Vec<String> = sweeps
+                .iter()
+                .zip(&design.settings)
+                .filter(is_applied)
+                .map(|each| each.1.clone())
+                .collect();
+            for (name, kind, problem) in &loaded[&defined] {
+                let index = *known.entry((*kind, changes.clone())).or_insert(study.problems.len());
                 design.layers.push((name.clone(), index));
+                if index == study.problems.len() {
+                    let mut problem = problem.clone();
+                    for (sweep, &choice) in sweeps.iter().zip(&choices) {
+                        let note = sweep.apply(choice, &mut problem)?;
+                        study.notes.extend(note.filter(|note| !study.notes.contains(note)));
+                    }
+                    study.problems.push(problem);
+                }
             }
             study.designs.push(design);
         }

@@ -3,14 +3,19 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use super::{Study, Survey};
+use super::{LayerResult, Study, Survey};
 use crate::base::watch::{Stop, Watch};
-use crate::mapping::search::{SearchOptions, Solution};
+use crate::mapping::search::{Method, SearchOptions, Solution};
 use crate::mapping::spec::Problem;
 use crate::{Control, Progress, Result, Status};
 
 /// A repeated search starts afresh, so it pays only with this many times the seconds it had.
 const WORTH_REPEATING: f64 = 2.0;
+/// A full search takes about this long before it first reads the clock.
+const SHORTEST_FULL_SEARCH: f64 = 4e-3;
+/// A shorter one is bounded by a count instead, at a cautious rate.
+const EVALUATIONS_A_SECOND: f64 = 1e5;
+const FEWEST_EVALUATIONS: u64 = 16;
 
 struct Attempt<'a> {
     problem: &'a Problem,
@@ -23,9 +28,24 @@ impl Attempt<'_> {
     /// Searches once more and keeps the better answer. Gives the evaluations that it took.
     fn search(&mut self, options: &SearchOptions, share: &Control) -> u64 {
         let started = Instant::now();
-        let found = self.problem.search(options, share);
+        let is_short = share.seconds < SHORTEST_FULL_SEARCH && options.method != Method::Exact;
+        let found = if is_short && options.method != Method::Given {
+            let count = ((share.seconds * EVALUATIONS_A_SECOND) as u64).max(FEWEST_EVALUATIONS);
+            let evaluations = Some(share.evaluations.map_or(count, |limit| limit.min(count)));
+            let brief = Control {
+                seconds: f64::INFINITY,
+                evaluations,
+                threads: 1,
+                progress: None,
+                ..*share
+            };
+            self.problem
+                .search(&SearchOptions { method: Method::Genetic, ..options.clone() }, &brief)
+        } else {
+            self.problem.search(options, share)
+        };
         let is_open = |found: &Solution| matches!(found.status, Status::Feasible | Status::Unknown);
-        let is_late = started.elapsed().as_secs_f64() >= share.seconds;
+        let is_late = is_short || started.elapsed().as_secs_f64() >= share.seconds;
         self.cut_off_after =
             (is_late && found.as_ref().is_ok_and(is_open)).then_some(share.seconds);
         let spent = found.as_ref().map_or(0, |found| found.evaluations);
@@ -53,6 +73,10 @@ impl Study {
         while !open.is_empty() {
             let count = open.len();
             let search = |(index, attempt): &mut (usize, &mut &mut Attempt), stop: &Stop| {
+                // One search always runs, so that bad options are refused.
+                if stop.is_due() && (*index > 0 || attempt.solution.is_some()) {
+                    return;
+                }
                 let relay = |_: &Progress| !stop.is_due();
                 let share = Control {
                     seconds: seconds_each(count - *index, stop),
@@ -74,8 +98,13 @@ impl Study {
                 open.pop();
             }
         }
-        let solutions = attempts.into_iter().filter_map(|attempt| attempt.solution);
-        self.survey(&solutions.map(|each| Ok(each?.to_json())).collect::<Result<Vec<_>>>()?)
+        let result = |Attempt { problem, solution, .. }: Attempt| {
+            solution.map_or_else(
+                || Ok(LayerResult::unsearched(problem)),
+                |found| found.map(LayerResult::from),
+            )
+        };
+        Ok(self.gather(attempts.into_iter().map(result).collect::<Result<_>>()?))
     }
 }
 

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::{Study, Sweep};
 use crate::base::error::ensure;
 use crate::formats::{json, table};
-use crate::mapping::spec::Objective;
+use crate::mapping::search::Solution;
+use crate::mapping::spec::{Objective, Problem};
 use crate::{Result, Status, Summary};
 
 /// The best mapping of one layer.
@@ -46,6 +47,53 @@ pub struct LayerResult {
     bound: Option<f64>,
     #[serde(default, skip_serializing)]
     evaluations: u64,
+}
+
+impl From<Solution> for LayerResult {
+    fn from(mut solution: Solution) -> Self {
+        let mapping = solution.directives.drain(..).next().unwrap_or_default();
+        let cost = solution.cost();
+        Self {
+            name: String::new(),
+            status: solution.status,
+            cycles: cost.map(|cost| cost.cycles),
+            energy_pj: cost.map(|cost| cost.energy_pj),
+            edp: cost.map(|cost| cost.edp),
+            utilization: cost.map(|cost| cost.utilization),
+            computes: cost.map(|cost| cost.computes),
+            gap: solution.gap,
+            same_as: None,
+            message: solution.obstacle.map(|cause| cause.message),
+            mapping,
+            warnings: solution.warnings,
+            objectives: solution.objectives,
+            bound: solution.bound,
+            evaluations: solution.evaluations,
+        }
+    }
+}
+
+impl LayerResult {
+    pub(super) fn unsearched(problem: &Problem) -> Self {
+        let warning = "the time ran out before every layer was searched; give more seconds";
+        Self {
+            name: String::new(),
+            status: Status::Unknown,
+            cycles: None,
+            energy_pj: None,
+            edp: None,
+            utilization: None,
+            computes: None,
+            gap: None,
+            same_as: None,
+            message: None,
+            mapping: Value::Null,
+            warnings: problem.warnings.iter().cloned().chain([warning.into()]).collect(),
+            objectives: Vec::new(),
+            bound: None,
+            evaluations: 0,
+        }
+    }
 }
 
 /// The layers of a network, one after another.
@@ -175,6 +223,10 @@ impl Study {
             .iter()
             .map(|text| json::parse(text.as_ref()))
             .collect::<Result<Vec<LayerResult>>>()?;
+        Ok(self.gather(solved))
+    }
+
+    pub(super) fn gather(&self, solved: Vec<LayerResult>) -> Survey {
         let mut designs = Vec::new();
         for design in &self.designs {
             let mut firsts = std::collections::HashMap::new();
@@ -221,7 +273,7 @@ impl Study {
             (false, false, true) => Status::Unknown,
             _ => Status::Feasible,
         };
-        Ok(Survey {
+        Survey {
             status,
             summary: summary(status, &designs, &solved),
             sweeps: self.sweeps.iter().map(|sweep| sweep.column().0).collect(),
@@ -230,7 +282,7 @@ impl Study {
             designs,
             warnings,
             densities,
-        })
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use crate::base::error::{bail, ensure};
+use crate::formats::quantity;
 use crate::mapping::spec::{Architecture, Density, Problem};
 use crate::mapping::timeloop::fanout_name;
 use crate::{Error, Result};
@@ -15,6 +16,8 @@ use crate::{Error, Result};
 pub enum Sweep {
     /// A level's capacity in words.
     Size(String, Vec<u64>),
+    /// A level's capacity in bytes.
+    Bytes(String, Vec<u64>),
     /// The children of a level, or of a v0.4 node's `spatial:`, along X and Y.
     Array(String, Vec<[u64; 2]>),
     /// The share of nonzeros in some tensors together; each keeps its distribution.
@@ -34,22 +37,30 @@ impl FromStr for Sweep {
         };
         let (name, values) = (name.trim().to_owned(), values.split(',').map(str::trim));
         let count = |text: &str| {
-            text.trim().parse::<u64>().ok().filter(|&count| count > 0).ok_or_else(|| {
-                Error::invalid(format!("{name}: `{text}` is not a whole number above 0"))
-            })
+            let count = quantity::count(text).map_err(|cause| cause.at(&name))?;
+            ensure!(count > 0, "{name}: `{text}` is not a whole number above 0");
+            ensure!(
+                !text.starts_with('0'),
+                "{name}: `{text}` looks like part of a number; commas only separate values"
+            );
+            Ok::<u64, Error>(count)
         };
         let mesh = |text: &str| {
             text.split_once(['x', 'X', '×'])
                 .map_or_else(|| Ok([count(text)?, 1]), |(x, y)| Ok([count(x)?, count(y)?]))
         };
         let share = |text: &str| {
-            text.parse().map_err(|_| Error::invalid(format!("{name}: `{text}` is not a number")))
+            let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |rest| (rest, 100.0));
+            Ok(quantity::number(number).map_err(|cause| cause.at(&name))? / scale)
         };
         Ok(match kind {
             "density" => Self::Density(
                 name.split('+').map(|tensor| tensor.trim().into()).collect(),
                 values.map(share).collect::<Result<_>>()?,
             ),
+            "size" if values.clone().all(quantity::is_in_bytes) => {
+                Self::Bytes(name, values.map(quantity::bytes).collect::<Result<_>>()?)
+            }
             "size" => Self::Size(name.clone(), values.map(count).collect::<Result<_>>()?),
             "array" => Self::Array(name.clone(), values.map(mesh).collect::<Result<_>>()?),
             "define" => Self::Define(name, values.map(str::to_owned).collect()),
@@ -64,6 +75,9 @@ impl Sweep {
         match self {
             Self::Size(level, sizes) => {
                 (format!("{level} words"), sizes.iter().map(u64::to_string).collect())
+            }
+            Self::Bytes(level, sizes) => {
+                (format!("{level} bytes"), sizes.iter().map(u64::to_string).collect())
             }
             Self::Array(level, meshes) => {
                 (format!("{level} array"), meshes.iter().map(|[x, y]| format!("{x}x{y}")).collect())
@@ -85,13 +99,17 @@ impl Sweep {
                 tensors.iter().try_for_each(|tensor| thin(problem, tensor, shares[index]))?;
                 return Ok(None);
             }
-            Self::Size(name, sizes) => {
+            Self::Size(name, sizes) | Self::Bytes(name, sizes) => {
                 let level = &mut levels[problem.architecture.level(name)?];
                 let Some(old) = level.entries.filter(|&old| old > 0) else {
                     bail!("{name} has no size to change")
                 };
-                let ratio = sizes[index] as f64 / old as f64;
-                level.entries = Some(sizes[index]);
+                let words = match self {
+                    Self::Bytes(..) => sizes[index].saturating_mul(8) / level.word_bits,
+                    _ => sizes[index],
+                };
+                let ratio = words as f64 / old as f64;
+                level.entries = Some(words);
                 level.metadata_depth = (level.metadata_depth as f64 * ratio).ceil() as u64;
                 level.area_um2 *= ratio;
                 level.energy_pj.iter_mut().for_each(|(action, energy)| {

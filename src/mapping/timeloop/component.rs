@@ -1,45 +1,14 @@
 //! One component's attributes, as a storage level or the compute unit.
 
+use super::attributes::{BLOCK, DEPTH, WIDTH, WORD_BITS};
 use super::scope::{Attributes, Scope};
-use super::tree::{is_one_slip, plain};
+use super::tree::plain;
 use crate::Result;
+use crate::formats::quantity;
 use crate::formats::yaml::Node;
 use crate::mapping::spec::{Compute, Level};
 
-/// Attributes that would change the answer and are not modelled, and the values that would not.
-const UNSUPPORTED: [(&str, &[&str]); 9] = [
-    ("network_type", &["1:1", "1:N"]),
-    ("router_energy", &["0", "0.0"]),
-    ("wire_energy", &["0", "0.0"]),
-    ("energy_per_hop", &["0", "0.0"]),
-    ("network_read", &[]),
-    ("network_fill", &[]),
-    ("network_update", &[]),
-    ("network_drain", &[]),
-    ("rw_bandwidth", &[]),
-];
-
-/// Attributes worth a warning when they are misspelt, or set where Timeloop does not look.
-pub const SIGNIFICANT: [&str; 16] = [
-    "entries",
-    "depth",
-    "width",
-    "datawidth",
-    "word_bits",
-    "block_size",
-    "cluster_size",
-    "instances",
-    "read_bandwidth",
-    "write_bandwidth",
-    "shared_bandwidth",
-    "multiple_buffering",
-    "min_utilization",
-    "metadata_storage_width",
-    "metadata_storage_depth",
-    "metadata_datawidth",
-];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Storage,
     Compute,
@@ -77,7 +46,7 @@ pub fn compute(name: &str, attributes: &Attributes, [mesh_x, mesh_y]: [u64; 2]) 
     Ok(Compute {
         mesh_x,
         mesh_y,
-        word_bits: attributes.get(&["word_bits", "datawidth"])?.unwrap_or(16),
+        word_bits: attributes.get(&WORD_BITS)?.unwrap_or(16),
         stated_energy_pj: attributes.get(&["energy"])?,
         area_um2: attributes.get(&["area"])?.unwrap_or(0.0),
         ..Compute::new(name)
@@ -90,9 +59,7 @@ pub fn level(
     attributes: &Attributes,
     [mesh_x, mesh_y]: [u64; 2],
     scope: &Scope,
-    warnings: &mut Vec<String>,
 ) -> Result<Level> {
-    check_keys(attributes, warnings)?;
     let text = |key: &str| attributes.node(&[key])?.map(Node::text).transpose();
     let half = attributes.get::<f64>(&["bandwidth"])?.map(|both| both / 2.0);
     let limit = |key: &str, otherwise: Option<f64>| {
@@ -110,7 +77,7 @@ pub fn level(
     let mut level = Level {
         mesh_x,
         mesh_y,
-        word_bits: attributes.get(&["word_bits", "word_width", "datawidth"])?.unwrap_or(16),
+        word_bits: attributes.get(&WORD_BITS)?.unwrap_or(16),
         is_dram: plain(class).contains("dram")
             || text("technology")?.is_some_and(|kind| plain(kind) == "dram"),
         read_bandwidth: limit("read_bandwidth", half)?,
@@ -144,31 +111,10 @@ pub fn level(
     Ok(level)
 }
 
-fn check_keys(attributes: &Attributes, warnings: &mut Vec<String>) -> Result<()> {
-    for (key, node) in attributes.nodes() {
-        let spelling = plain(key);
-        if UNSUPPORTED.iter().any(|(name, harmless)| {
-            *name == spelling && !node.text().is_ok_and(|value| harmless.contains(&value))
-        }) {
-            return Err(node.error(format!("the attribute `{key}` is not supported: networks cost nothing here, and bandwidths are read_, write_ or shared_bandwidth")));
-        }
-        if let Some(meant) = SIGNIFICANT.iter().find(|name| is_one_slip(name, &spelling)) {
-            warnings.push(format!(
-                "{}: `{key}` has no effect; write `{meant}` if that was meant",
-                node.place()
-            ));
-        }
-    }
-    Ok(())
-}
-
 /// A row is `block_size × word_bits × cluster_size` bits wide, and a level is `depth` blocks deep.
 fn read_geometry(attributes: &Attributes, level: &mut Level) -> Result<()> {
-    const WIDTH: [&str; 3] = ["width", "memory_width", "data_storage_width"];
-    let (block, cluster) = (
-        attributes.get::<u64>(&["block_size", "n_words"])?,
-        attributes.get::<u64>(&["cluster_size"])?,
-    );
+    let (block, cluster) =
+        (attributes.get::<u64>(&BLOCK)?, attributes.get::<u64>(&["cluster_size"])?);
     (level.block_size, level.cluster_size) = (block.unwrap_or(1), cluster.unwrap_or(1));
     if let (Some(width), Some(node)) = (attributes.get::<u64>(&WIDTH)?, attributes.node(&WIDTH)?) {
         let stated =
@@ -182,13 +128,29 @@ fn read_geometry(attributes: &Attributes, level: &mut Level) -> Result<()> {
         }
         *(if block.is_some() { &mut level.cluster_size } else { &mut level.block_size }) *= rest;
     }
-    let depth = attributes.get::<u64>(&["depth", "memory_depth", "data_storage_depth"])?;
-    let kib = attributes.get::<f64>(&["sizeKB"])?;
-    if let Some(node) = attributes.node(&["sizeKB"])?.filter(|_| kib < Some(0.0)) {
-        return Err(node.error("sizeKB must be 0 or more"));
-    }
-    level.entries = (attributes.get(&["entries"])?)
-        .or(depth.map(|depth| depth.saturating_mul(level.block_size)))
-        .or(kib.map(|kib| (kib * 8192.0 / level.word_bits as f64) as u64));
+    let word_bits = level.word_bits.max(1);
+    // Each may be a size in bytes instead, as `64KiB` is.
+    let in_words = |keys: &[&str], words_in_a_unit: f64| {
+        let Some(node) = attributes.node(keys)? else { return Ok(None) };
+        if let Some(size) =
+            attributes.get::<String>(keys)?.filter(|size| quantity::is_in_bytes(size))
+        {
+            return Ok(Some(
+                node.locate(quantity::bytes::<u64>(&size))?.saturating_mul(8) / word_bits,
+            ));
+        }
+        if keys != ["sizeKB"] {
+            return Ok(attributes
+                .get::<u64>(keys)?
+                .map(|units| units.saturating_mul(words_in_a_unit as u64)));
+        }
+        let kib = attributes.get::<f64>(keys)?.filter(|kib| *kib >= 0.0);
+        Ok::<_, crate::Error>(Some(
+            (kib.ok_or_else(|| node.error("sizeKB must be 0 or more"))? * words_in_a_unit) as u64,
+        ))
+    };
+    level.entries = in_words(&["entries"], 1.0)?
+        .or(in_words(&DEPTH, level.block_size as f64)?)
+        .or(in_words(&["sizeKB"], 8192.0 / word_bits as f64)?);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The `architecture` section, in its flat, `subtree` and `nodes` forms.
 
-use super::component::{self, Role, SIGNIFICANT};
+use super::attributes::{Audit, suggest_storage};
+use super::component::{self, Role};
 use super::scope::{Attributes, Scope};
 use super::tree::plain;
 use crate::Result;
@@ -9,12 +10,39 @@ use crate::formats::yaml::Node;
 use crate::mapping::spec::{Architecture, Compute, Level};
 
 const MAX_NODES: usize = 4096;
+/// The last three are for v0.4 nodes only.
+const LEAF_KEYS: [&str; 12] = [
+    "name",
+    "class",
+    "subclass",
+    "attributes",
+    "required_actions",
+    "area_scale",
+    "energy_scale",
+    "area_share",
+    "enabled",
+    "spatial",
+    "constraints",
+    "sparse_optimizations",
+];
 
 /// What a v0.4 component or container says about mappings.
 pub struct Inline {
     pub name: String,
     pub constraints: Node,
     pub attributes: Attributes,
+}
+
+/// A component as Accelergy sees it.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub name: String,
+    pub role: Role,
+    /// Its `subclass`, or else its `class`; empty in the flat form.
+    pub class: String,
+    /// With those that it inherits.
+    pub attributes: Attributes,
+    pub node: Node,
 }
 
 /// An architecture as its file describes it.
@@ -32,8 +60,13 @@ pub struct Hardware {
     pub branches: Vec<(Vec<String>, Node)>,
     /// The `sparse_optimizations` of v0.4 components, by name.
     pub sparse: Vec<(String, Node)>,
+    /// The attributes of containers and subtrees, by name.
+    shared: Vec<(String, Attributes)>,
+    /// Whether Timeloop's front end wrote it, which copies to each component what it inherits.
+    is_dumped: bool,
     pub has_nodes: bool,
-    pub has_compound_classes: bool,
+    /// Outermost first.
+    pub parts: Vec<Part>,
     pub warnings: Vec<String>,
 }
 
@@ -52,7 +85,7 @@ pub fn fanout_name(name: &str) -> String {
 }
 
 impl Hardware {
-    pub fn read(section: &Node, scope: &mut Scope) -> Result<Self> {
+    pub fn read(section: &Node, root: &Node, scope: &mut Scope) -> Result<Self> {
         if let Some(version) = section
             .get_all("version")?
             .find(|version| !matches!(version.text(), Ok("0.1" | "0.2" | "0.3" | "0.4")))
@@ -62,8 +95,11 @@ impl Hardware {
                 version.text()?
             )));
         }
-        let mut hardware =
-            Self { has_nodes: section.get_all("nodes")?.next().is_some(), ..Self::default() };
+        let mut hardware = Self {
+            is_dumped: root.get("dumped_by_timeloop_front_end")?.is_some(),
+            has_nodes: section.get_all("nodes")?.next().is_some(),
+            ..Self::default()
+        };
         if hardware.has_nodes {
             section.only_keys("an architecture", &["version", "nodes", "constraints"])?;
             let mut descent = Descent {
@@ -83,10 +119,25 @@ impl Hardware {
             )?;
             let parts = storage.items()?.iter().rev().map(|level| (level, Role::Storage));
             for (node, role) in parts.chain([(section.require("arithmetic")?, Role::Compute)]) {
-                hardware.read_listed(node, role, None, scope)?;
+                hardware.read_listed(node, role, None, &Attributes::default(), scope)?;
             }
         } else {
-            hardware.read_subtree(section, 1, scope)?;
+            hardware.read_subtree(section, 1, &Attributes::default(), scope)?;
+        }
+        let audit = Audit::new(root)?;
+        for (name, attributes) in &hardware.shared {
+            audit.check(name, Role::Other, attributes, false)?;
+        }
+        for part in hardware.parts.iter().filter(|part| part.role != Role::Other) {
+            let level = hardware.levels.iter().find(|(level, _)| level.name == part.name);
+            let is_unbounded =
+                level.is_some_and(|(level, _)| level.entries.is_none() && !level.is_dram);
+            hardware.warnings.extend(audit.check(
+                &part.name,
+                part.role,
+                &part.attributes,
+                is_unbounded,
+            )?);
         }
         Ok(hardware)
     }
@@ -117,19 +168,42 @@ impl Hardware {
         scope: &Scope,
     ) -> Result<()> {
         let class = node.get("class")?.map_or(Ok(""), Node::text)?;
-        self.has_compound_classes |=
-            node.get("subclass")?.is_some() || class.contains("smartbuffer");
+        node.locate(check_limit("components", self.parts.len() + 1, MAX_NODES))?;
+        self.parts.push(Part {
+            name: name.into(),
+            role,
+            class: node.get("subclass")?.map_or(Ok(class), Node::text)?.into(),
+            attributes: attributes.clone(),
+            node: node.clone(),
+        });
         match role {
             Role::Storage => {
-                node.locate(check_limit("levels", self.levels.len() + 1, crate::mapping::spec::architecture::MAX_LEVELS))?;
-                self.levels.push((component::level(name, class, attributes, mesh, scope, &mut self.warnings)?, node.clone()));
+                node.locate(check_limit(
+                    "levels",
+                    self.levels.len() + 1,
+                    crate::mapping::spec::architecture::MAX_LEVELS,
+                ))?;
+                self.levels
+                    .push((component::level(name, class, attributes, mesh, scope)?, node.clone()));
                 if class == "dummy_storage" {
                     self.fanouts.push(name.into());
                 }
             }
-            Role::Compute if self.compute.is_some() => return Err(node.error(format!("{name} is a second compute unit; an architecture has one"))),
-            Role::Compute => self.compute = Some((component::compute(name, attributes, mesh)?, node.clone())),
-            Role::Other => self.warnings.push(format!("{}: {name} is of class {class}, neither storage nor compute, so as in Timeloop it costs nothing", node.place())),
+            Role::Compute if self.compute.is_some() => {
+                return Err(
+                    node.error(format!("{name} is a second compute unit; an architecture has one"))
+                );
+            }
+            Role::Compute => {
+                self.compute = Some((component::compute(name, attributes, mesh)?, node.clone()))
+            }
+            Role::Other if suggest_storage(attributes) => {
+                return Err(node.error(format!(
+                    "{name} has a capacity, but its class `{class}` is no storage; write `class: storage` and `subclass: {class}`"
+                )));
+            }
+            // Whether anything knows its class is seen when it is costed.
+            Role::Other => {}
         }
         Ok(())
     }
@@ -140,52 +214,66 @@ impl Hardware {
         node: &Node,
         role: Role,
         outer: Option<u64>,
+        inherited: &Attributes,
         scope: &Scope,
     ) -> Result<()> {
         let unnamed = role == Role::Compute && node.get("name")?.is_none();
         let (name, count) =
             if unnamed { ("compute", 1) } else { name_and_count(node.require("name")?, scope)? };
-        let attributes = scope.resolve(node.get("attributes")?.or(Some(node)))?;
+        let nested = node.get("attributes")?;
+        if nested.is_some() {
+            node.only_keys("a component that has `attributes`", &LEAF_KEYS[..9])?;
+        }
+        if scope.get(node, "enabled")? == Some(false) {
+            return Ok(());
+        }
+        let mut flat = node.clone();
+        flat.remove(&["name", "class", "subclass", "required_actions"]);
+        let own = scope.resolve(nested.or(Some(&flat)))?;
+        let mut all = own.clone();
+        all.inherit(inherited);
+        let attributes = if self.is_dumped { &own } else { &all };
         let instances = outer.or((count > 1).then_some(1)).map(|outer| outer.saturating_mul(count));
-        let mesh = if role == Role::Other {
-            [1, 1]
-        } else {
-            component::mesh(node, &attributes, instances)?
+        let mesh = match (role, own.node(&["meshX", "meshY"])?) {
+            (Role::Other, _) => [instances.unwrap_or(1), 1],
+            (_, Some(_)) => component::mesh(node, &own, instances)?,
+            _ => component::mesh(node, attributes, instances)?,
         };
-        self.add(node, name, role, &attributes, mesh, scope)
+        self.add(node, name, role, attributes, mesh, scope)?;
+        self.parts.last_mut().into_iter().for_each(|part| part.attributes = all.clone());
+        Ok(())
     }
 
-    fn read_subtree(&mut self, tree: &Node, instances: u64, scope: &mut Scope) -> Result<()> {
+    fn read_subtree(
+        &mut self,
+        tree: &Node,
+        instances: u64,
+        inherited: &Attributes,
+        scope: &mut Scope,
+    ) -> Result<()> {
         tree.only_keys(
             "an architecture",
             &["version", "name", "attributes", "local", "subtree", "constraints"],
         )?;
-        let shared = scope.resolve(tree.get("attributes")?)?;
+        let mut shared = scope.resolve(tree.get("attributes")?)?;
         scope.absorb(&shared);
-        for (key, node) in
-            shared.nodes().filter(|(key, _)| SIGNIFICANT.contains(&plain(key).as_str()))
-        {
-            if tree
-                .get("name")?
-                .is_none_or(|name| !name.text().is_ok_and(|name| name.ends_with("top_level")))
-            {
-                self.warnings.push(format!("{}: as in Timeloop, components do not inherit `{key}` from a subtree; set it on each", node.place()));
-            }
+        if let Some(count) = shared.node(&["instances"])?.filter(|_| !self.is_dumped) {
+            return Err(count.error("a subtree's instances are given in its name, as in PE[0..15]"));
         }
+        if !self.is_dumped {
+            self.shared.push(("a subtree".into(), shared.clone()));
+        }
+        shared.inherit(inherited);
         for node in tree.list("local")? {
-            self.read_listed(
-                node,
-                component::role(node.require("class")?.text()?),
-                Some(instances),
-                scope,
-            )?;
+            let role = component::role(node.require("class")?.text()?);
+            self.read_listed(node, role, Some(instances), &shared, scope)?;
         }
         match tree.list("subtree")? {
             [] => Ok(()),
             [below] => {
                 let count =
                     below.get("name")?.map_or(Ok(("", 1)), |name| name_and_count(name, scope))?.1;
-                self.read_subtree(below, instances.saturating_mul(count), scope)
+                self.read_subtree(below, instances.saturating_mul(count), &shared, scope)
             }
             [_, second, ..] => Err(second.error("a subtree has one branch; this is a second")),
         }
@@ -230,26 +318,14 @@ impl Hardware {
         scope: &mut Scope,
         descent: &mut Descent,
     ) -> Result<()> {
-        const KEYS: [&str; 11] = [
-            "name",
-            "class",
-            "subclass",
-            "attributes",
-            "spatial",
-            "constraints",
-            "sparse_optimizations",
-            "required_actions",
-            "area_scale",
-            "energy_scale",
-            "enabled",
-        ];
-        node.only_keys("a component or container", &KEYS)?;
+        node.only_keys("a component or container", &LEAF_KEYS)?;
         let name = node.require("name")?.text()?;
         let mut attributes = scope.resolve(node.get("attributes")?)?;
         let has_power_gating = attributes.get(&["has_power_gating"])? == Some(true);
         if is_container {
             scope.absorb(&attributes);
             self.containers.push(name.into());
+            self.shared.push((name.into(), attributes.clone()));
         }
         attributes.inherit(&descent.inherited);
 

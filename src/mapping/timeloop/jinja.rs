@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use minijinja::machinery::{self, Instruction, Instructions, Token};
 use minijinja::value::ValueKind;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, Value};
 
 /// For all templates of one problem together.
 const MAX_STEPS: u64 = 2_000_000;
@@ -20,6 +20,9 @@ const MAX_BRANCHES: usize = 256;
 const MAX_RECURSION: usize = 100;
 /// The filter that weighs a value; no template can spell its name.
 const WEIGH: &str = "<weigh>";
+/// The filter of a path and `ignore missing` that stands for `{% include %}`. The engine's own
+/// would run the included code unweighed.
+pub const INCLUDE: &str = "<include>";
 
 /// What the templates of one problem have spent.
 #[derive(Default)]
@@ -44,6 +47,7 @@ pub fn render(
     check_chains(source)?;
     environment.set_fuel(Some(MAX_STEPS.saturating_sub(budget.steps.load(Relaxed))));
     environment.set_recursion_limit(MAX_RECURSION);
+    environment.set_unknown_method_callback(python_method);
     let shared = budget.clone();
     environment.add_filter(WEIGH, move |value: Value| shared.weigh(&value, 0).map(|()| value));
 
@@ -58,6 +62,41 @@ pub fn render(
         machinery::eval(&environment, &code, context, &blocks, &mut output, AutoEscape::None)?;
     budget.steps.fetch_add(state.fuel_levels().map_or(0, |(spent, _)| spent), Relaxed);
     Ok(Rendered { text, names: template.undeclared_variables(false) })
+}
+
+/// The methods of Python's dictionaries and strings, through the filters that do the same.
+fn python_method(
+    state: &mut State,
+    value: &Value,
+    name: &str,
+    arguments: &[Value],
+) -> Result<Value, Error> {
+    let all = [std::slice::from_ref(value), arguments].concat();
+    match (value.kind(), name, arguments) {
+        (ValueKind::Map, "keys", []) => state.apply_filter("list", &all),
+        (ValueKind::Map, "values", []) => {
+            value.try_iter()?.map(|key| value.get_item(&key)).collect()
+        }
+        (ValueKind::Map, "get", [key, default @ ..]) => {
+            let found = Some(value.get_item(key)?).filter(|found| !found.is_undefined());
+            Ok(found.or(default.first().cloned()).unwrap_or(Value::from(())))
+        }
+        (ValueKind::Map, "items", _)
+        | (ValueKind::String, "upper" | "lower" | "split" | "replace", _) => {
+            state.apply_filter(name, &all)
+        }
+        (ValueKind::String, "strip", _) => state.apply_filter("trim", &all),
+        (ValueKind::String, "join", [items]) => {
+            state.apply_filter("join", &[items.clone(), value.clone()])
+        }
+        (ValueKind::String, "startswith", _) => {
+            state.perform_test("startingwith", &all).map(Value::from)
+        }
+        (ValueKind::String, "endswith", _) => {
+            state.perform_test("endingwith", &all).map(Value::from)
+        }
+        _ => Err(ErrorKind::UnknownMethod.into()),
+    }
 }
 
 /// The cause of an `OutOfFuel` error.
@@ -75,9 +114,18 @@ fn within<T: PartialOrd + std::fmt::Display>(count: T, limit: T, what: &str) -> 
 
 /// The parser bounds brackets, but it nests `a + b + c` and each `elif` too.
 fn check_chains(source: &str) -> Result<(), Error> {
-    let (mut in_tag, mut branches) = (0, 0);
+    let (mut in_tag, mut branches, mut is_in_block) = (0, 0, false);
     // The parser reports a bad token, with its place.
     for (token, _) in machinery::tokenize(source, false, Default::default()).map_while(Result::ok) {
+        if let Token::Ident(tag @ ("import" | "from" | "extends")) = token
+            && is_in_block
+        {
+            let cause = format!(
+                "`{tag}` is not supported; use `include`, and define macros where they are used"
+            );
+            return Err(Error::new(ErrorKind::SyntaxError, cause));
+        }
+        is_in_block = matches!(token, Token::BlockStart);
         in_tag =
             if matches!(token, Token::VariableStart | Token::BlockStart) { 0 } else { in_tag + 1 };
         branches += usize::from(matches!(token, Token::Ident("elif")));
@@ -90,11 +138,15 @@ fn check_chains(source: &str) -> Result<(), Error> {
 /// The same code, weighing every value that may hold more than the fuel it cost.
 fn with_weighing<'a>(code: &Instructions<'a>) -> Instructions<'a> {
     use Instruction::*;
-    let is_weighed = |step: &Instruction| matches!(step, Lookup(_) | Mul | ApplyFilter(..));
+    let is_weighed =
+        |step: &Instruction| matches!(step, Lookup(_) | Mul | ApplyFilter(..) | CallMethod(..));
     let steps = || (0..).map_while(|index| Some((index, code.get(index)?)));
     let mut moved_to = vec![0];
     for (index, step) in steps() {
-        moved_to.push(moved_to[index as usize] + 1 + u32::from(is_weighed(step)));
+        moved_to.push(
+            moved_to[index as usize]
+                + if matches!(step, Include(_)) { 3 } else { 1 + u32::from(is_weighed(step)) },
+        );
     }
     let mut weighed = Instructions::new(code.name(), code.source());
     for (index, step) in steps() {
@@ -108,12 +160,18 @@ fn with_weighing<'a>(code: &Instructions<'a>) -> Instructions<'a> {
         {
             *target = moved_to[*target as usize];
         }
+        if let Include(is_optional) = *step {
+            weighed.add(LoadConst(is_optional.into()));
+            moved = ApplyFilter(INCLUDE, Some(2), !0);
+        }
         match code.get_span(index) {
             Some(span) => weighed.add_with_span(moved, span),
             None => weighed.add_with_line(moved, code.get_line(index).unwrap_or(1) as u16),
         };
         if is_weighed(step) {
             weighed.add(ApplyFilter(WEIGH, Some(1), !0));
+        } else if matches!(step, Include(_)) {
+            weighed.add(Emit);
         }
     }
     weighed

@@ -1,10 +1,16 @@
 //! The `problem` section: a shape and an instance of it.
 
-use super::scope::{Attributes, Scope};
-use super::tree::{is_one_slip, plain};
+use std::collections::BTreeSet;
+
+use super::scope::{Attributes, Scope, gather_names, letters};
+use super::tree::agreed;
 use crate::Result;
+use crate::base::error::check_limit;
+use crate::formats::spelling::near_miss;
 use crate::formats::yaml::{self, Node};
 use crate::mapping::spec::Workload;
+
+const MAX_NAMES: usize = 256;
 
 /// The shapes that Timeloop knows by name.
 const BUILT_IN_SHAPES: &str = "
@@ -30,12 +36,30 @@ gemm:
   - {name: D, projection: [M, N], read_write: true}
 ";
 
+/// Keys of an instance that are no size: labels, and what is read elsewhere.
+const OTHER_KEYS: [&str; 11] = [
+    "name",
+    "layername",
+    "comment",
+    "description",
+    "note",
+    "notes",
+    "version",
+    "shape",
+    "densities",
+    "commondensity",
+    "instance",
+];
+/// A convolution's input size and padding, which its other sizes already account for.
+const IMPLIED_KEYS: [&str; 4] = ["H", "W", "Hpad", "Wpad"];
+
 /// The map that holds the sizes: `instance`, or the section itself.
 pub fn instance(section: &Node) -> Result<&Node> {
     Ok(section.get("instance")?.unwrap_or(section))
 }
 
-pub fn read(section: &Node, scope: &Scope, warnings: &mut Vec<String>) -> Result<Workload> {
+/// `root` holds every expression that might use a key of the instance.
+pub fn read(section: &Node, root: &Node, scope: &Scope) -> Result<Workload> {
     let built_in = yaml::parse("the built-in shapes", BUILT_IN_SHAPES)?.remove(0);
     let shape = match section.get("shape")? {
         None => built_in.require("cnn_layer")?,
@@ -50,45 +74,81 @@ pub fn read(section: &Node, scope: &Scope, warnings: &mut Vec<String>) -> Result
         .only_keys("a shape", &["name", "dimensions", "coefficients", "data_spaces", "version"])?;
     let instance = instance(section)?;
     let siblings = scope.resolve(Some(instance))?;
+    let dimensions = shape.require("dimensions")?.items()?.iter().map(Node::text);
+    let mut names: Vec<&str> = dimensions.collect::<Result<_>>()?;
+    let (count, listed) = (names.len(), shape.list("coefficients")?);
+    shape.locate(check_limit("dimensions and coefficients", count + listed.len(), MAX_NAMES))?;
+    for coefficient in listed {
+        coefficient.only_keys("a coefficient", &["name", "default"])?;
+        names.push(coefficient.require("name")?.text()?);
+    }
+    let mut used = BTreeSet::new();
+    instance
+        .entries()?
+        .iter()
+        .filter(|each| each.1.text().is_ok())
+        .for_each(|each| gather_names(&each.1, |_| true, &mut used));
+    gather_names(root, |text| text.contains("spec.problem"), &mut used);
+    let mut stated = vec![Vec::new(); names.len()];
+    for (key, node) in instance.entries()?.iter().filter(|(_, node)| !node.is_empty()) {
+        let is_used = used.contains(key.as_str());
+        let respelt = || names.iter().position(|name| !is_used && letters(name) == letters(key));
+        match names.iter().position(|name| name == key).or_else(respelt) {
+            Some(index) => stated[index].push(node),
+            None if is_used => {}
+            None => check_unknown(key, node, &names, scope)?,
+        }
+    }
+
     let mut workload = Workload::new();
-    for dimension in shape.require("dimensions")?.items()? {
-        let name = dimension.text()?;
-        let size = instance.get_exact(name)?.ok_or_else(|| {
+    for (name, sizes) in names.iter().zip(&stated).take(count) {
+        let size = agreed(name, sizes.iter().copied())?.ok_or_else(|| {
             instance.error(format!("the instance gives no size for dimension {name}"))
         })?;
         size.locate(workload.add_dimension(name, scope.read(size, name, &siblings)?))?;
     }
-
     let mut coefficients = Vec::new();
-    for coefficient in shape.list("coefficients")? {
-        coefficient.only_keys("a coefficient", &["name", "default"])?;
-        let name = coefficient.require("name")?.text()?;
-        let value = instance.get_exact(name)?.or(coefficient.get("default")?);
-        coefficients.push((name, value.map_or(Ok(1), |value| scope.read(value, name, &siblings))?));
-    }
-    for (key, node) in instance.entries()? {
-        let is_known = coefficients.iter().any(|(name, _)| name == key);
-        let is_meant = |name: &str| {
-            plain(name) == plain(key)
-                || (name.len() > 4 && is_one_slip(name, key) && name.get(..1) == key.get(..1))
-        };
-        if let Some((name, value)) =
-            coefficients.iter().find(|(name, _)| !is_known && is_meant(name))
-        {
-            warnings.push(format!("{}: the shape has no `{key}`, so as in Timeloop {name} stays {value}; write `{name}` if that was meant", node.place()));
-        }
+    for ((&name, values), coefficient) in names.iter().zip(&stated).skip(count).zip(listed) {
+        let read = |node: &Node| scope.read::<i64>(node, name, &siblings);
+        let default = coefficient.get("default")?.map_or(Ok(1), read)?;
+        // A base file may state the default as `Hstride`, and the layer its own as `HStride`.
+        let changed = values.iter().copied().filter(|node| read(node).ok() != Some(default));
+        instance.get_exact(name)?;
+        coefficients.push((name, agreed(name, changed)?.map_or(Ok(default), read)?));
     }
 
     for tensor in shape.require("data_spaces")?.items()? {
         read_tensor(tensor, &coefficients, scope, &mut workload)?;
     }
     section.locate(workload.check())?;
-    if let Some(misplaced) = section.get("densities")?.filter(|_| !std::ptr::eq(section, instance))
-    {
-        return Err(misplaced.error("`densities` belongs under `instance`"));
+    if !std::ptr::eq(section, instance) {
+        let is_misplaced =
+            |key: &str| key.contains("ensit") || !OTHER_KEYS.contains(&&*letters(key));
+        let mut others = section.entries()?.iter().filter(|(key, _)| !key.contains("ignore"));
+        if let Some((key, node)) = others.find(|(key, node)| is_misplaced(key) && !node.is_empty())
+        {
+            return Err(node.error(format!("`{key}` belongs under `instance`")));
+        }
     }
     super::sparse::read_densities(instance, scope, &siblings, &mut workload)?;
     Ok(workload)
+}
+
+/// Refuses a key that the shape lacks, unless it cannot change the layer.
+fn check_unknown(key: &str, node: &Node, names: &[&str], scope: &Scope) -> Result<()> {
+    let is_convolution = ["P", "R"].iter().all(|name| names.contains(name));
+    let is_implied =
+        is_convolution && IMPLIED_KEYS.iter().any(|name| name.eq_ignore_ascii_case(key));
+    if is_implied || OTHER_KEYS.contains(&&*letters(key)) {
+        return Ok(());
+    }
+    let is_one = scope.read::<u64>(node, key, &Attributes::default()).is_ok_and(|size| size == 1);
+    let hint = match near_miss(key, names.iter().copied().chain(["densities", "instance"])) {
+        _ if is_one => return Ok(()),
+        Some(meant) => format!("write `{meant}`"),
+        None => format!("it has {}", names.join(", ")),
+    };
+    Err(node.error(format!("the shape has no dimension or coefficient `{key}`; {hint}")))
 }
 
 fn read_tensor(

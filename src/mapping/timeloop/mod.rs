@@ -1,5 +1,6 @@
 //! Timeloop's files: any number of them, merged into one problem.
 
+mod attributes;
 mod component;
 mod directives;
 mod factors;
@@ -18,14 +19,16 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::base::error::bail;
+use crate::formats::spelling::near_miss;
 use crate::formats::yaml::{self, Node};
 use crate::mapping::spec::{Mapping, Problem};
 use crate::{Error, Result};
+pub use component::Role;
 use directives::Directives;
 pub use hardware::{Hardware, fanout_name};
 pub use scope::Scope;
 pub use template::Reader;
-use tree::plain;
+pub use tree::plain;
 
 /// Top-level keys that are read, or that hold nothing for the model.
 const SECTIONS: [&str; 16] = [
@@ -64,6 +67,7 @@ pub struct Inputs {
     pub(crate) sources: Vec<Source>,
     pub(crate) defines: Vec<(String, String)>,
     pub(crate) accelergy: bool,
+    folder: Option<PathBuf>,
 }
 
 /// What the files say, before energies and areas are put in.
@@ -85,7 +89,13 @@ impl Inputs {
         self
     }
 
-    /// Adds YAML or JSON text; errors call it `name`.
+    /// Lets the templates among the texts include files, starting from this folder.
+    pub fn folder(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.folder = Some(path.as_ref().into());
+        self
+    }
+
+    /// Adds YAML or JSON text; errors call it `name`. It reads no file unless there is a [`Self::folder`].
     pub fn text(&mut self, name: &str, text: &str) -> &mut Self {
         self.sources.push(Source::Text { name: name.into(), text: text.into() });
         self
@@ -101,6 +111,10 @@ impl Inputs {
     pub fn accelergy(&mut self, run: bool) -> &mut Self {
         self.accelergy = run;
         self
+    }
+
+    pub(crate) fn reader(&self) -> Reader {
+        Reader::new(&self.defines, self.folder.clone())
     }
 
     /// The documents of every source.
@@ -132,13 +146,16 @@ impl Inputs {
         let mut scope = self.variables(root, reader, &mut warnings)?;
         let layer =
             Node::joined(root.get_all("problem")?)?.ok_or_else(|| self.missing("`problem`"))?;
-        let workload = layer::read(&layer, &scope, &mut warnings)?;
-        let instance = layer::instance(&layer)?.to_json().unwrap_or_default();
-        scope.set("spec", json!({"problem": {"instance": instance, "shape": {"dimensions": workload.dimensions}}}));
+        let workload = layer::read(&layer, root, &scope)?;
+        let mut instance = layer::instance(&layer)?.to_json().unwrap_or(json!({}));
+        for (name, size) in workload.dimension_names().zip(&workload.sizes) {
+            instance[name] = json!(size);
+        }
+        scope.set("spec", &json!({"problem": {"instance": instance, "shape": {"dimensions": workload.dimensions}}}));
 
         let section = Node::joined(root.get_all("arch")?.chain(root.get_all("architecture")?))?
             .ok_or_else(|| self.missing("`architecture`"))?;
-        let mut hardware = Hardware::read(&section, &mut scope)?;
+        let mut hardware = Hardware::read(&section, root, &mut scope)?;
         warnings.append(&mut hardware.warnings);
         let architecture = hardware.build(&section)?;
         let mut problem = section.locate(Problem::new(architecture, workload))?;
@@ -175,11 +192,18 @@ impl Inputs {
         let mut scope = Scope::new();
         let mut variables = Node::joined(root.get_all("variables")?)?;
         for (name, value) in &self.defines {
-            scope.set(name, yaml::plain_to_json(value));
+            scope.set(name, &scope::literal(value));
             if let Some(Node { value: yaml::Value::Map(entries), .. }) = &mut variables {
                 entries.retain(|(key, _)| key != name);
             }
             if !reader.has_used(name) && !root.mentions(name) {
+                let mut known: Vec<String> = reader.used_names();
+                let stated = variables.iter().flat_map(|map| map.entries().unwrap_or_default());
+                known.extend(stated.map(|(key, _)| key.clone()));
+                known.retain(|key| self.defines.iter().all(|(defined, _)| defined != key));
+                if let Some(meant) = near_miss(name, known.iter().map(String::as_str)) {
+                    bail!("no file uses the definition of `{name}`; write `{meant}`");
+                }
                 warnings.push(format!("no file uses the definition of `{name}`"));
             }
         }
@@ -232,7 +256,29 @@ fn check_sections(root: &Node) -> Result<Vec<String>> {
             _ if SECTIONS.contains(&spelling.as_str())
                 || spelling.contains("constraints")
                 || spelling.contains("ignore") => {}
-            _ => warnings.push(format!("{}: the section `{key}` is not read", node.place())),
+            "instance" | "densities" | "nodes" | "subtree" | "storage" | "arithmetic"
+            | "targets" | "tables" | "classes" => {
+                return Err(node.error(format!(
+                    "`{key}` is no section; indent it under the one that it belongs to"
+                )));
+            }
+            _ => {
+                let is_listed = |list: &Node| {
+                    list.one_or_many()
+                        .iter()
+                        .any(|item| item.get("target").is_ok_and(|target| target.is_some()))
+                };
+                let has_directives =
+                    is_listed(node) || node.get("targets").is_ok_and(|list| list.is_some());
+                let meant = near_miss(key, SECTIONS.into_iter().chain(["constraints"]));
+                if let Some(meant) = meant.or(has_directives.then_some("mapping` or `constraints"))
+                {
+                    return Err(node.error(format!(
+                        "there is no section `{key}`; write `{meant}`, or put `ignore` in its name"
+                    )));
+                }
+                warnings.push(format!("{}: the section `{key}` is not read", node.place()))
+            }
         }
     }
     Ok(warnings)

@@ -1,96 +1,74 @@
-//! Variables and arithmetic. Expressions go through Jinja's parser and can only compute values.
+//! Variables, attributes and the expressions over them.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 
-use minijinja::value::{Rest, Serde};
-use minijinja::{Environment, UndefinedBehavior, Value as Computed};
-
-use super::tree::{agreed, plain};
-use crate::base::error::{bail, check_limit};
+use super::tree::agreed;
+use crate::formats::expression::{self, Value as Computed};
+use crate::formats::quantity;
 use crate::formats::yaml::{self, Node, Value};
 use crate::{Error, Result};
 
-const MAX_EXPRESSION_BYTES: usize = 4096;
-const FUEL: u64 = 100_000;
 /// How many times a definition may refer ahead to one that does the same.
 const MAX_PASSES: usize = 8;
 
-type Unary = fn(f64) -> f64;
-type Fold = fn(f64, f64) -> f64;
-type Names = BTreeMap<String, Computed>;
+/// Text that is no expression. It matters only where a value is read, and it may be a word.
+#[derive(Clone, Debug)]
+struct Unread {
+    text: String,
+    cause: Error,
+}
+
+type Slot = Result<Computed, Unread>;
+type Names = BTreeMap<String, Slot>;
 
 /// The names that an expression can see.
+#[derive(Clone, Default)]
 pub struct Scope {
-    environment: Environment<'static>,
     names: Names,
 }
 
-/// A map whose values have been worked out. A value that failed matters only if it is read.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug)]
+struct Entry {
+    key: String,
+    node: Node,
+    value: Slot,
+    /// How many containers out it was stated.
+    distance: usize,
+}
+
+/// A map whose values have been worked out.
+#[derive(Clone, Debug, Default)]
 pub struct Attributes {
-    entries: Vec<(String, Node, Result<Computed>)>,
+    /// The nearest first.
+    entries: Vec<Entry>,
+}
+
+/// A key without its case and separators.
+pub fn letters(key: &str) -> String {
+    key.chars().filter(|each| !"_- ".contains(*each)).flat_map(char::to_lowercase).collect()
+}
+
+/// Unquoted text as the boolean or the number that it spells, `4k` included, or else as a string.
+pub fn literal(text: &str) -> serde_json::Value {
+    let value = yaml::plain_to_json(text);
+    let is_count = value.is_string() && text.ends_with(char::is_alphabetic);
+    is_count.then(|| quantity::count::<u64>(text).ok()).flatten().map_or(value, Into::into)
+}
+
+/// Whether it is a number and a unit, as `45nm` and `64 KiB` are.
+fn has_unit(text: &str) -> bool {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    number != text && number.trim_end().parse::<f64>().is_ok()
 }
 
 impl Scope {
     pub fn new() -> Self {
-        let mut environment = Environment::empty();
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_fuel(Some(FUEL));
-        let unary: [(&str, Unary); 12] = [
-            ("ceil", f64::ceil),
-            ("floor", f64::floor),
-            ("round", f64::round_ties_even),
-            ("trunc", f64::trunc),
-            ("int", f64::trunc),
-            ("float", |x| x),
-            ("abs", f64::abs),
-            ("sqrt", f64::sqrt),
-            ("isqrt", |x| x.sqrt().floor()),
-            ("exp", f64::exp),
-            ("log2", f64::log2),
-            ("log10", f64::log10),
-        ];
-        for (name, function) in unary {
-            environment.add_function(name, move |x: f64| whole_if_exact(function(x)));
-        }
-        let folds: [(&str, Fold); 6] = [
-            ("min", f64::min),
-            ("max", f64::max),
-            ("sum", |a, b| a + b),
-            ("prod", |a, b| a * b),
-            ("pow", f64::powf),
-            ("gcd", |a, b| {
-                crate::mapping::spec::divisors::gcd(a.abs() as u64, b.abs() as u64) as f64
-            }),
-        ];
-        for (name, function) in folds {
-            environment.add_function(name, move |arguments: Rest<Computed>| {
-                let numbers = arguments.iter().flat_map(|each| {
-                    each.try_iter()
-                        .map_or_else(|_| vec![each.clone()], |items| items.take(4096).collect())
-                });
-                whole_if_exact(
-                    numbers
-                        .map(|each| f64::try_from(each).unwrap_or(f64::NAN))
-                        .reduce(function)
-                        .unwrap_or(f64::NAN),
-                )
-            });
-        }
-        environment.add_function("log", |x: f64, base: Option<f64>| {
-            base.map_or(x.ln(), |base| x.log(base))
-        });
-        environment.add_function("len", |items: Computed| items.len());
-        for (name, constant) in
-            [("pi", std::f64::consts::PI), ("e", std::f64::consts::E), ("inf", f64::INFINITY)]
-        {
-            environment.add_global(name, constant);
-        }
-        Self { environment, names: Names::new() }
+        Self::default()
     }
 
-    pub fn set(&mut self, name: &str, value: serde_json::Value) {
-        self.names.insert(name.into(), Serde(value).into());
+    pub fn set(&mut self, name: &str, value: &serde_json::Value) {
+        self.names.insert(name.into(), Ok(value.into()));
     }
 
     /// Makes the attributes visible to every later expression.
@@ -100,88 +78,93 @@ impl Scope {
 
     /// Lets later expressions say `component.attributes["key"]` and `component.spatial.meshX`.
     pub fn add_component(&mut self, name: &str, attributes: &Attributes, [x, y]: [u64; 2]) {
-        let spatial = Computed::from_pairs([("meshX", x), ("meshY", y)]);
-        let mut attributes = attributes.names();
-        attributes.insert("spatial".into(), spatial.clone());
-        let parts = [("attributes", Computed::from_pairs(attributes)), ("spatial", spatial)];
-        self.names.insert(name.into(), Computed::from_pairs(parts));
+        let mesh = [("meshX", x), ("meshY", y)].map(|(key, n)| (key, Computed::Int(n.into())));
+        let spatial = ("spatial".to_owned(), Computed::map(mesh));
+        let known =
+            attributes.names().into_iter().filter_map(|(key, slot)| Some((key, slot.ok()?)));
+        let attributes = Computed::map(known.chain([spatial.clone()]));
+        self.names
+            .insert(name.into(), Ok(Computed::map([("attributes".into(), attributes), spatial])));
     }
 
     /// Works out a map, whose values may refer to each other.
     pub fn resolve(&self, map: Option<&Node>) -> Result<Attributes> {
-        let entries = map
-            .map_or(Ok(&[][..]), Node::entries)?
-            .iter()
-            .filter(|(_, node)| node.value != Value::Null);
-        let mut entries: Vec<_> = entries
-            .map(|(key, node)| (key.clone(), node.clone(), Err(Error::invalid(""))))
-            .collect();
-        let mut own = Names::new();
-        for _ in 0..MAX_PASSES {
-            let known = own.len();
-            for (key, node, value) in entries.iter_mut().filter(|(_, _, value)| value.is_err()) {
-                *value = self.value(node, &own);
-                if let Ok(value) = value {
-                    own.insert(key.replace('-', "_"), value.clone());
-                }
+        self.resolve_among(map, &Attributes::default())
+    }
+
+    /// Works out a map, whose values may refer to each other and to `outer`.
+    pub fn resolve_among(&self, map: Option<&Node>, outer: &Attributes) -> Result<Attributes> {
+        let (mut entries, mut own) = (Vec::new(), outer.names());
+        for (key, node) in map.map_or(Ok(&[][..]), Node::entries)? {
+            if node.value != Value::Null {
+                let value = self.value(node, &own);
+                own.insert(key.replace('-', "_"), value.clone());
+                entries.push(Entry { key: key.clone(), node: node.clone(), value, distance: 0 });
             }
-            if own.len() == known {
+        }
+        for _ in 1..MAX_PASSES {
+            let mut has_gained = false;
+            for entry in entries.iter_mut().filter(|entry| entry.value.is_err()) {
+                entry.value = self.value(&entry.node, &own);
+                own.insert(entry.key.replace('-', "_"), entry.value.clone());
+                has_gained |= entry.value.is_ok();
+            }
+            if !has_gained {
                 break;
             }
         }
         Ok(Attributes { entries })
     }
 
-    fn value(&self, node: &Node, own: &Names) -> Result<Computed> {
+    fn value(&self, node: &Node, own: &Names) -> Slot {
+        let whole = |value: Computed| {
+            node.locate(value.bounded()).map_err(|cause| Unread { text: String::new(), cause })
+        };
         match &node.value {
-            Value::Null => Ok(().into()),
-            Value::Plain(text) => node.locate(self.evaluate(text, own)),
-            Value::Quoted(text) => Ok(self.evaluate(text, own).unwrap_or_else(|_| text.into())),
-            Value::List(items) => Ok(items
-                .iter()
-                .map(|item| self.value(item, own))
-                .collect::<Result<Vec<_>>>()?
-                .into()),
+            Value::Null => Ok(Computed::None),
+            Value::Plain(text) => self.evaluate(node, text, own),
+            // A variable that has failed must not turn into text.
+            Value::Quoted(text) => self.evaluate(node, text, own).or_else(|unread| {
+                if unread.text == *text { Ok(Computed::text(text)) } else { Err(unread) }
+            }),
+            Value::List(items) => {
+                let items = items.iter().map(|item| self.value(item, own));
+                whole(Computed::List(items.collect::<Result<_, _>>()?))
+            }
             Value::Map(entries) => {
-                let pairs =
-                    entries.iter().map(|(key, node)| Ok((key.clone(), self.value(node, own)?)));
-                Ok(Computed::from_pairs(pairs.collect::<Result<Vec<_>>>()?))
+                let pairs = entries.iter().map(|(key, node)| Ok((key, self.value(node, own)?)));
+                whole(Computed::map(pairs.collect::<Result<Vec<_>, _>>()?))
             }
         }
     }
 
-    fn evaluate(&self, text: &str, own: &Names) -> Result<Computed> {
-        let literal = yaml::plain_to_json(text);
-        if !literal.is_string() {
-            return Ok(Serde(literal).into());
+    fn evaluate(&self, node: &Node, text: &str, own: &Names) -> Slot {
+        let literal = literal(text);
+        if !literal.is_string() || has_unit(text) {
+            return Ok((&literal).into());
         }
-        check_limit("bytes of one expression", text.len(), MAX_EXPRESSION_BYTES)?;
-        let failure = |cause: minijinja::Error| {
-            Error::invalid(format!(
-                "cannot work out `{text}`: {}",
-                cause.detail().map_or(cause.kind().to_string(), str::to_owned)
-            ))
+        let failed = RefCell::new(None);
+        let names = |name: &str| {
+            Some(
+                own.get(name)
+                    .or(self.names.get(name))?
+                    .clone()
+                    .map_err(|unread| failed.borrow_mut().get_or_insert(unread).cause.clone()),
+            )
         };
-        let expression =
-            self.environment.compile_expression_owned(text.to_owned()).map_err(failure)?;
-        let mut context = Names::new();
-        for name in expression.undeclared_variables(false) {
-            if let Some(value) = own.get(&name).or(self.names.get(&name)) {
-                context.insert(name, value.clone());
-            } else if !self.environment.globals().any(|(global, _)| global == name) {
-                bail!(
-                    "cannot work out `{text}`: `{name}` is not a variable, an attribute or a built-in function"
-                );
-            }
-        }
-        let value = expression.eval(Computed::from_pairs(context)).map_err(failure)?;
-        check_limit("items in one value", value.len().unwrap_or(0), MAX_EXPRESSION_BYTES)?;
-        Ok(value)
+        expression::evaluate(text, &names).map_err(|cause| match failed.take() {
+            Some(unread) if text.chars().all(is_in_name) => unread,
+            Some(unread) => Unread { text: String::new(), ..unread },
+            None => Unread {
+                cause: cause.at(format!("cannot work out `{text:.200}`")).at(node.place()),
+                text: text.into(),
+            },
+        })
     }
 
     /// The value of a node, which may use the attributes.
     pub fn read<T: Readable>(&self, node: &Node, what: &str, attributes: &Attributes) -> Result<T> {
-        convert(node, what, &self.value(node, &attributes.names())?)
+        convert(node, what, &self.value(node, &attributes.names()))
     }
 
     /// The value under a key, if there is one.
@@ -197,45 +180,66 @@ impl Scope {
         text: &str,
         attributes: &Attributes,
     ) -> Result<T> {
-        convert(node, what, &node.locate(self.evaluate(text.trim(), &attributes.names()))?)
+        convert(node, what, &self.evaluate(node, text.trim(), &attributes.names()))
     }
 }
 
-fn whole_if_exact(number: f64) -> Computed {
-    if number.fract() == 0.0 && number.abs() < 9e15 {
-        (number as i64).into()
-    } else {
-        number.into()
+fn is_in_name(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_'
+}
+
+/// Adds the names in every text under a node that passes `is_wanted`.
+pub fn gather_names<'a>(
+    node: &'a Node,
+    is_wanted: fn(&str) -> bool,
+    names: &mut BTreeSet<&'a str>,
+) {
+    match &node.value {
+        Value::Plain(text) | Value::Quoted(text) if is_wanted(text) => {
+            names.extend(text.split(|each| !is_in_name(each)))
+        }
+        Value::List(items) => items.iter().for_each(|item| gather_names(item, is_wanted, names)),
+        Value::Map(entries) => {
+            entries.iter().for_each(|each| gather_names(&each.1, is_wanted, names))
+        }
+        _ => {}
     }
 }
 
 /// A type that a value in a file can have.
 pub trait Readable: Sized {
     const EXPECTED: &str;
+    const IS_WHOLE: bool = false;
     fn from_computed(value: &Computed) -> Option<Self>;
+    /// From unquoted text that is no expression.
+    fn from_word(_word: &str) -> Option<Self> {
+        None
+    }
 }
 
 impl Readable for f64 {
-    const EXPECTED: &str = "a number";
+    const EXPECTED: &str = "a number, with no unit";
     fn from_computed(value: &Computed) -> Option<Self> {
-        f64::try_from(value.clone()).ok().filter(|number| value.is_number() && !number.is_nan())
+        value.as_float().filter(|number| !number.is_nan())
     }
 }
 
 impl Readable for i64 {
     const EXPECTED: &str = "a whole number below 2^63";
+    const IS_WHOLE: bool = true;
     fn from_computed(value: &Computed) -> Option<Self> {
-        let exact = value.as_i64().filter(|_| value.is_integer());
-        exact.or_else(|| {
-            f64::from_computed(value)
-                .filter(|number| number.fract() == 0.0 && number.abs() < 9e18)
-                .map(|number| number as i64)
-        })
+        let exact = |number: &f64| number.fract() == 0.0;
+        value
+            .as_int()
+            .or(value.as_float().filter(exact).map(|whole| whole as i128))?
+            .try_into()
+            .ok()
     }
 }
 
 impl Readable for u64 {
     const EXPECTED: &str = "a whole number from 0 to 2^63";
+    const IS_WHOLE: bool = true;
     fn from_computed(value: &Computed) -> Option<Self> {
         i64::from_computed(value)?.try_into().ok()
     }
@@ -244,52 +248,85 @@ impl Readable for u64 {
 impl Readable for bool {
     const EXPECTED: &str = "true or false";
     fn from_computed(value: &Computed) -> Option<Self> {
-        bool::try_from(value.clone())
-            .ok()
-            .or_else(|| u64::from_computed(value).map(|number| number != 0))
+        match value {
+            Computed::Text(word) => Self::from_word(word),
+            _ => u64::from_computed(value).map(|number| number != 0),
+        }
+    }
+
+    fn from_word(word: &str) -> Option<Self> {
+        quantity::switch(word).ok()
     }
 }
 
-fn convert<T: Readable>(node: &Node, what: &str, value: &Computed) -> Result<T> {
-    T::from_computed(value)
-        .ok_or_else(|| node.error(format!("{what} is `{value}`; it must be {}", T::EXPECTED)))
+impl Readable for String {
+    const EXPECTED: &str = "text";
+    fn from_computed(value: &Computed) -> Option<Self> {
+        Some(value.to_string())
+    }
+
+    fn from_word(word: &str) -> Option<Self> {
+        (!word.is_empty()).then(|| word.into())
+    }
+}
+
+fn convert<T: Readable>(node: &Node, what: &str, value: &Slot) -> Result<T> {
+    let value = match value {
+        Ok(value) => value,
+        Err(unread) => return T::from_word(&unread.text).ok_or_else(|| unread.cause.clone()),
+    };
+    let read = T::from_computed(value).ok_or_else(|| {
+        node.error(format!("{what} is `{:.200}`; it must be {}", value.to_string(), T::EXPECTED))
+    })?;
+    // `1.000` and a spreadsheet's `1.23E+09` are whole, and may not be what they seem.
+    if let Some(text) = node.text().ok().filter(|text| T::IS_WHOLE && text.contains('.'))
+        && text.parse::<f64>().is_ok_and(|number| number >= 0.0)
+    {
+        node.locate(quantity::count::<u64>(text).map_err(|cause| cause.at(what)))?;
+    }
+    Ok(read)
 }
 
 impl Attributes {
     fn names(&self) -> Names {
-        self.entries
-            .iter()
-            .filter_map(|(key, _, value)| Some((key.replace('-', "_"), value.clone().ok()?)))
-            .collect()
+        let farthest_first = self.entries.iter().rev();
+        farthest_first.map(|each| (each.key.replace('-', "_"), each.value.clone())).collect()
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = (&str, &Node)> {
-        self.entries.iter().map(|(key, node, _)| (key.as_str(), node))
+    /// The keys that are not inherited.
+    pub fn own(&self) -> impl Iterator<Item = (&str, &Node)> {
+        self.entries.iter().filter(|each| each.distance == 0).map(|each| (&*each.key, &each.node))
     }
 
     /// Takes the attributes of `outer` that these lack.
     pub fn inherit(&mut self, outer: &Attributes) {
-        let own: std::collections::BTreeSet<String> =
-            self.nodes().map(|(key, _)| plain(key)).collect();
+        let own: BTreeSet<String> = self.entries.iter().map(|each| letters(&each.key)).collect();
+        let first = self.entries.last().map_or(1, |last| last.distance + 1);
+        let lacking = outer.entries.iter().filter(|each| !own.contains(&letters(&each.key)));
         self.entries
-            .extend(outer.entries.iter().filter(|(key, ..)| !own.contains(&plain(key))).cloned());
+            .extend(lacking.map(|each| Entry { distance: first + each.distance, ..each.clone() }));
     }
 
-    /// The node under the first of `keys`, which are synonyms, that is present.
-    pub fn node(&self, keys: &[&str]) -> Result<Option<&Node>> {
-        let under = |key: &&str| {
-            agreed(
-                key,
-                self.nodes().filter(|(name, _)| plain(name) == plain(key)).map(|(_, node)| node),
-            )
+    /// The nearest of `keys`, which are synonyms, and of those the first.
+    fn entry(&self, keys: &[&str]) -> Result<Option<&Entry>> {
+        let under = |key: &str| {
+            let key = letters(key);
+            self.entries.iter().filter(move |each| letters(&each.key) == key)
         };
-        keys.iter().find_map(|key| under(key).transpose()).transpose()
+        let found =
+            keys.iter().filter_map(|key| under(key).next()).min_by_key(|each| each.distance);
+        if let Some(found) = found {
+            let repeats = under(&found.key).filter(|each| each.distance == found.distance);
+            agreed(&found.key, repeats.map(|each| &each.node))?;
+        }
+        Ok(found)
     }
 
-    /// The value under the first of `keys` that is present.
+    pub fn node(&self, keys: &[&str]) -> Result<Option<&Node>> {
+        Ok(self.entry(keys)?.map(|entry| &entry.node))
+    }
+
     pub fn get<T: Readable>(&self, keys: &[&str]) -> Result<Option<T>> {
-        let Some(found) = self.node(keys)? else { return Ok(None) };
-        let entry = self.entries.iter().find(|(_, node, _)| std::ptr::eq(node, found));
-        entry.map(|(key, node, value)| convert(node, key, &value.clone()?)).transpose()
+        self.entry(keys)?.map(|each| convert(&each.node, &each.key, &each.value)).transpose()
     }
 }

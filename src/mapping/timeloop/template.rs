@@ -9,6 +9,7 @@ use minijinja::{Environment, UndefinedBehavior};
 use parking_lot::Mutex;
 
 use super::jinja::{self, Budget};
+use super::scope::literal;
 use crate::base::error::{bail, check_limit, ensure};
 use crate::formats::files;
 use crate::formats::yaml::{self, Node, Value};
@@ -18,6 +19,7 @@ const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_FILES: usize = 4096;
 const MAX_BYTES: usize = 256 << 20;
 const MAX_FOLDERS: usize = 256;
+const DESIGN_ENDINGS: [&str; 6] = ["yaml", "yml", "json", "jinja", "jinja2", "j2"];
 const MAX_LOOKUPS: usize = 100_000;
 /// The tag that stands for an included tree, so that the tree keeps its own places.
 const INCLUDED: &str = "plansmith-included";
@@ -43,21 +45,19 @@ pub struct Reader {
     defines: Arc<BTreeMap<String, serde_json::Value>>,
     state: Arc<Mutex<State>>,
     budget: Arc<Budget>,
-    folder: PathBuf,
+    /// `None` for text that may read no file.
+    folder: Option<PathBuf>,
     depth: usize,
 }
 
 impl Reader {
-    pub fn new(defines: &[(String, String)]) -> Self {
-        let defines = defines
-            .iter()
-            .map(|(name, value)| (name.clone(), yaml::plain_to_json(value)))
-            .collect();
+    pub fn new(defines: &[(String, String)], folder: Option<PathBuf>) -> Self {
+        let defines = defines.iter().map(|(name, value)| (name.clone(), literal(value))).collect();
         Self {
             defines: Arc::new(defines),
             state: Arc::default(),
             budget: Arc::default(),
-            folder: ".".into(),
+            folder,
             depth: 0,
         }
     }
@@ -65,6 +65,20 @@ impl Reader {
     /// Whether any template has mentioned this name.
     pub fn has_used(&self, name: &str) -> bool {
         self.state.lock().used_names.contains(name)
+    }
+
+    pub fn used_names(&self) -> Vec<String> {
+        self.state.lock().used_names.iter().cloned().collect()
+    }
+
+    pub fn share_names_with(&self, other: &Self) {
+        other.state.lock().used_names.extend(self.used_names());
+    }
+
+    fn folder(&self) -> Result<&Path> {
+        self.folder.as_deref().ok_or_else(|| {
+            Error::invalid("text reads no file unless the inputs are given a folder")
+        })
     }
 
     pub fn read_file(&self, path: &Path) -> Result<Vec<Node>> {
@@ -96,7 +110,7 @@ impl Reader {
             .map_err(|error| error.at(path.display()))?;
         let whole = std::path::absolute(path).map_err(|cause| files::io_error(path, cause))?;
         Ok(Self {
-            folder: whole.parent().unwrap_or(&whole).into(),
+            folder: Some(whole.parent().unwrap_or(&whole).into()),
             depth: self.depth + 1,
             ..self.clone()
         })
@@ -128,10 +142,13 @@ impl Reader {
     }
 
     fn render(&self, name: &str, text: &str) -> Result<String> {
-        if !text.contains("{{") && !text.contains("{%") {
+        self.render_in(name, text, Serde(&*self.defines).into())
+    }
+
+    fn render_in(&self, name: &str, text: &str, context: minijinja::Value) -> Result<String> {
+        if !["{{", "{%", "{#"].iter().any(|mark| text.contains(mark)) {
             return Ok(text.into());
         }
-        let context = Serde(&*self.defines).into();
         let rendered = jinja::render(self.environment(), text, context, &self.budget);
         let mut state = self.state.lock();
         let rendered = rendered.map_err(|cause| {
@@ -146,7 +163,19 @@ impl Reader {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         environment.set_debug(true);
-        let folder = self.folder.display().to_string();
+        let reader = self.clone();
+        let include = move |state: &minijinja::State, path: String, is_optional: bool| {
+            let names = state.known_variables().into_iter();
+            let known = names.filter_map(|name| Some((name.to_string(), state.lookup(&name)?)));
+            let is_global = |name: &str| state.env().globals().any(|global| global.0 == name);
+            let context = minijinja::Value::from_pairs(known.filter(|each| !is_global(&each.0)));
+            match is_optional && reader.search(&path).is_ok_and(|found| found.is_none()) {
+                true => Ok(String::new()),
+                false => reader.include_text(&path, context).map_err(|error| reader.fail(error)),
+            }
+        };
+        environment.add_filter(jinja::INCLUDE, include);
+        let folder = self.folder().unwrap_or(Path::new(".")).display().to_string();
         environment.add_function("cwd", move || folder.clone());
         let reader = self.clone();
         environment.add_function("path_exists", move |path: String| {
@@ -155,7 +184,7 @@ impl Reader {
         let functions: [(&str, Function); 5] = [
             ("add_to_path", |reader, path, _| {
                 let (folder, search_path) =
-                    (reader.folder.join(path), &mut reader.state.lock().search_path);
+                    (reader.folder()?.join(path), &mut reader.state.lock().search_path);
                 if !search_path.contains(&folder) {
                     check_limit("folders to search", search_path.len() + 1, MAX_FOLDERS)?;
                     search_path.push(folder);
@@ -168,11 +197,7 @@ impl Reader {
             }),
             ("include_all", Self::include_all),
             ("include_text", |reader, path, _| {
-                let path = reader.find(path)?;
-                let text = reader
-                    .inside(&path)?
-                    .render(&path.display().to_string(), &files::read_text(&path)?)?;
-                reader.charge(text.len()).map(|()| text)
+                reader.include_text(path, Serde(&*reader.defines).into())
             }),
         ];
         for (name, function) in functions {
@@ -195,7 +220,8 @@ impl Reader {
         let mut state = self.state.lock();
         state.lookups += state.search_path.len() + 2;
         check_limit("places searched for files", state.lookups, MAX_LOOKUPS)?;
-        let folders = [&self.folder].into_iter().chain(&state.search_path);
+        let folders =
+            [self.folder()?].into_iter().chain(state.search_path.iter().map(PathBuf::as_path));
         Ok(folders
             .map(|folder| folder.join(path))
             .chain([path.into()])
@@ -206,8 +232,17 @@ impl Reader {
         self.search(path)?.ok_or_else(|| Error::invalid(format!("cannot find `{path}` to include")))
     }
 
+    fn include_text(&self, path: &str, context: minijinja::Value) -> Result<String> {
+        let path = self.find(path)?;
+        check_is_design(&path)?;
+        let name = path.display().to_string();
+        let text = self.inside(&path)?.render_in(&name, &files::read_text(&path)?, context)?;
+        self.charge(text.len()).map(|()| text)
+    }
+
     /// The part of a file under dot-separated keys.
     fn include(&self, path: &Path, keys: &str) -> Result<Node> {
+        check_is_design(path)?;
         let documents = self.read_file(path)?;
         let Some(mut node) = documents.first() else { bail!("{} is empty", path.display()) };
         for key in keys.split('.').filter(|key| !key.is_empty()) {
@@ -247,6 +282,19 @@ impl Reader {
         included.push(tree);
         format!("!{INCLUDED} {}", included.len() - 1)
     }
+}
+
+/// Other people's templates are run, and an error may quote what they include.
+fn check_is_design(path: &Path) -> Result<()> {
+    let real = path.canonicalize().map_err(|cause| files::io_error(path, cause))?;
+    let ending = real.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    ensure!(
+        real.is_file() && DESIGN_ENDINGS.contains(&ending.as_str()),
+        "{}: a template reads only design files, which end in .{}",
+        path.display(),
+        DESIGN_ENDINGS.join(", .")
+    );
+    Ok(())
 }
 
 fn describe(cause: &minijinja::Error, text: &str) -> Error {

@@ -1,24 +1,12 @@
 //! Reading YAML nodes the way Timeloop's files spell them.
 
 use crate::Result;
+use crate::formats::spelling::near_miss;
 use crate::formats::yaml::{Node, Value};
 
 /// A key or keyword in lower case, with underscores for hyphens.
 pub fn plain(word: &str) -> String {
     word.trim().to_lowercase().replace('-', "_")
-}
-
-/// Whether one insertion, deletion or change of a letter turns one word into the other.
-pub fn is_one_slip(a: &str, b: &str) -> bool {
-    let start = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
-    let end = a
-        .bytes()
-        .skip(start)
-        .rev()
-        .zip(b.bytes().skip(start).rev())
-        .take_while(|(a, b)| a == b)
-        .count();
-    a.len().max(b.len()) == start + end + 1
 }
 
 /// The one value among repeats of a key, which must agree.
@@ -125,10 +113,13 @@ impl Node {
             .iter()
             .find(|(key, node)| !node.is_empty() && !known.contains(&plain(key).as_str()))
         {
-            Some((key, node)) => Err(node.error(format!(
-                "`{key}` is not supported in {what}; the keys are {}",
-                known.join(", ")
-            ))),
+            Some((key, node)) => {
+                let hint = match near_miss(key, known.iter().copied()) {
+                    Some(meant) => format!("write `{meant}`"),
+                    None => format!("the keys are {}", known.join(", ")),
+                };
+                Err(node.error(format!("`{key}` is not supported in {what}; {hint}")))
+            }
             None => Ok(()),
         }
     }

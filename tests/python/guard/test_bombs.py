@@ -67,7 +67,7 @@ TEMPLATES = {
     "chains filters": "a: {{ 1" + " | abs" * DEEP + " }}",
     "chains conditions": "{% if a %}" + "{% elif a %}" * DEEP + "{% endif %}",
     "searches": "{% for a in range(99999) %}{{ add_to_path('a') }}{{ path_exists('b') }}{% endfor %}",
-    "includes often": "{% for a in range(4000) %}- {{ include('slow.txt') }}\n{% endfor %}",
+    "includes often": "{% for a in range(4000) %}- {{ include('slow.jinja') }}\n{% endfor %}",
 }
 
 
@@ -92,7 +92,7 @@ def test_aliases_that_multiply(sample, shape):
 
 @pytest.mark.parametrize("shape", TEMPLATES)
 def test_a_template_that_runs_away(shape):
-    beside = {"slow.txt": TEMPLATES["loops"].replace("99999", "500") + "a"}
+    beside = {"slow.jinja": TEMPLATES["loops"].replace("99999", "500") + "a"}
     message = assert_refused("mapping-flat.yaml", TEMPLATES[shape], beside)
     assert len(message) < 5000
 

@@ -49,9 +49,13 @@ class Problem:
         return problem
 
     @classmethod
-    def parse(cls, yaml: str) -> "Problem":
-        """Read a whole problem from one YAML or JSON text."""
-        return cls._made_by(lib.plansmith_mapping_problem_parse, yaml)
+    def parse(cls, yaml: str, *, folder: StrPath | None = None) -> "Problem":
+        """Read a whole problem from one YAML or JSON text. It needs `folder` to include files."""
+        given = inputs((), None, accelergy=False)
+        call(lib.plansmith_mapping_inputs_add_text, given, "text", yaml)
+        if folder is not None:
+            call(lib.plansmith_mapping_inputs_set_folder, given, folder)
+        return cls._made_by(lib.plansmith_mapping_inputs_load, given)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return reparse, (Problem, self.to_yaml())

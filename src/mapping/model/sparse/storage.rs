@@ -54,6 +54,12 @@ impl SparseModel {
         Ok(())
     }
 
+    /// The room that so many words of a tensor take in a cell, on average.
+    pub fn stored(&self, cell: usize, tensor: usize, words: u64) -> u64 {
+        let density = self.formats[cell].as_ref().map(|_| self.tensors[tensor].density);
+        density.map_or(words, |density| (words as f64 * density).ceil() as u64)
+    }
+
     /// Whether a tile can pass between a level and its child.
     fn check_handover(
         &self,

@@ -37,6 +37,8 @@ pub struct Route {
 pub struct Setting {
     pub unrollings: Vec<Arc<Unrolling>>,
     pub keep: Vec<u32>,
+    /// For each level: the tensors that no level above keeps, and the least words that they take.
+    pub residents: Vec<(u32, u64)>,
     /// By tensor, then from the innermost level outwards.
     pub routes: Vec<Route>,
     /// The product of each dimension's temporal factors.
@@ -109,6 +111,7 @@ impl Setting {
         let mut setting = Self {
             unrollings: unrollings.to_vec(),
             keep: keep.to_vec(),
+            residents: vec![(0, 0); levels],
             routes: Vec::with_capacity(levels * decided.count_ones() as usize),
             temporal: shares[0].extents,
             compute_cycles: (model.computes / shares[0].instances) as f64,
@@ -127,6 +130,11 @@ impl Setting {
         for tensor in members(decided) {
             let footprint = &model.tensors[tensor];
             let home = (0..levels).rfind(|&level| has(keep[level], tensor)).unwrap_or(0);
+            if home < space.top() {
+                let (set, words) = &mut setting.residents[home];
+                *set |= 1 << tensor;
+                *words = words.saturating_add(footprint.words(&above(home).extents));
+            }
             let holds = |level: usize| {
                 level == home || has(keep[level] & !model.reuse[level].no_coalescing, tensor)
             };

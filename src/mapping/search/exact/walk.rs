@@ -243,7 +243,10 @@ impl<'a> Walk<'a> {
                     &mut self.forwarding,
                 );
                 let bound = partial.bound(self.tree, is_whole, &mut self.demands);
-                if self.fits(&partial, &partial.rest.extents) && self.is_promising(&bound) {
+                if self.has_homes(&partial.setting)
+                    && self.fits(&partial, &partial.rest.extents)
+                    && self.is_promising(&bound)
+                {
                     let node = if is_whole {
                         Node::Loops(Box::new(partial))
                     } else {
@@ -255,6 +258,15 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Whether the tensors that stay on chip fit their outermost keepers.
+    fn has_homes(&mut self, setting: &Setting) -> bool {
+        let levels = setting.residents.iter().zip(&self.tree.space.model.levels).enumerate();
+        let mut overfull = levels.filter(|(_, (held, hardware))| held.1 > hardware.capacity);
+        let Some((level, (&(_, needed), _))) = overfull.next() else { return true };
+        self.rejections.add(1, Fault::Capacity { level, needed });
+        false
+    }
+
     /// Whether a box fits the level that is being built.
     #[inline]
     fn fits(&mut self, partial: &Partial, extents: &Extents) -> bool {
@@ -263,7 +275,8 @@ impl<'a> Walk<'a> {
         let needed = if capacity == u64::MAX {
             0
         } else {
-            space.words(partial.setting.keep[level], extents)
+            let (residents, words) = partial.setting.residents[level];
+            space.words(partial.setting.keep[level] & !residents, extents).saturating_add(words)
         };
         if needed > capacity && self.best.is_none() {
             self.rejections.add(1, Fault::Capacity { level, needed });
