@@ -1063,7 +1063,8 @@ void plansmith_string_free(char *text);
 
 // Runs the `plansmith` command, whose name is argv[0], and returns its exit status. It prints,
 // and it handles SIGINT, SIGTERM and SIGHUP from then on, so it is meant to be a process's whole work.
-int plansmith_cli_main(int argc, const char *const *argv);
+int plansmith_cli_main(int argc,
+                       const char *const *argv);
 
 // Sets the defaults. Pass sizeof *control as the size.
 plansmith_code plansmith_control_init(struct plansmith_control *control, size_t size);
@@ -1488,6 +1489,12 @@ plansmith_code plansmith_mapping_inputs_add_text(struct plansmith_mapping_inputs
                                                  const char *name,
                                                  const char *yaml,
                                                  struct plansmith_error **error);
+
+// Lets the templates among the texts include files, starting from this folder. Without it they
+// read none.
+plansmith_code plansmith_mapping_inputs_set_folder(struct plansmith_mapping_inputs *inputs,
+                                                   const char *folder,
+                                                   struct plansmith_error **error);
 
 // Sets a name for templates and expressions, as -D does.
 plansmith_code plansmith_mapping_inputs_define(struct plansmith_mapping_inputs *inputs,

@@ -7,7 +7,27 @@ import pytest
 
 from plansmith import Error, mapping
 
-SIGNS = "+ - * / // % ** << >> & | ^ < <= == != > and or".split()
+SIGNS = [
+    "+",
+    "-",
+    "*",
+    "/",
+    "//",
+    "%",
+    "**",
+    "<<",
+    ">>",
+    "&",
+    "|",
+    "^",
+    "<",
+    "<=",
+    "==",
+    "!=",
+    ">",
+    "and",
+    "or",
+]
 CALLS = {"max": 2, "min": 3, "abs": 1, "int": 1, "round": 1, "ceil": 1, "floor": 1, "pow": 2}
 
 

@@ -76,7 +76,16 @@ def from_handle(solution: Any) -> Solution:
         )
         cost = from_report(report, partial(text, lib.plansmith_mapping_evaluation_to_svg, best))
         chart = text(lib.plansmith_mapping_solution_to_svg, solution)
-    same = ("status", "objectives", "objective", "mapping", "bound", "gap", "evaluations", "warnings")
+    same = (
+        "status",
+        "objectives",
+        "objective",
+        "mapping",
+        "bound",
+        "gap",
+        "evaluations",
+        "warnings",
+    )
     return Solution(
         **{key: report[key] for key in same},
         cost=cost,
