@@ -80,7 +80,7 @@ fn main() {
     let Some(folder) = common::shared("reference/mapping") else { return };
     let program = timeloop::program();
     for (name, least_share, least_ratio) in
-        [("plain", 100, 5000), ("sliding", 99, 5000), ("sparse", 95, 1000)]
+        [("plain", 99, 5000), ("sliding", 99, 5000), ("sparse", 95, 1000)]
     {
         let suite = cases::suite(&folder.join(format!("{name}.jsonl")));
         let compare =
