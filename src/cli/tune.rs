@@ -26,9 +26,9 @@ The program prints its metric, or writes it to the file {result}. Run again to r
 pub(super) struct Arguments {
     /// A JSON list of configurations, or an object whose lists are expanded
     space: PathBuf,
-    /// Whether a higher or a lower metric is better
-    #[arg(long, default_value = "max", value_parser = ["max", "min"])]
-    goal: String,
+    /// Whether a higher or a lower metric is better [default: the journal's, or max]
+    #[arg(long, value_parser = ["max", "min"])]
+    goal: Option<String>,
     /// The key or word before the metric [default: the last line that is only a number]
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
@@ -74,7 +74,7 @@ impl Arguments {
         let read = |path| files::load(path, json::parse::<Vec<Option<f64>>>);
         let prior = self.prior.as_deref().map(read).transpose()?;
         Ok(Options {
-            goal: if self.goal == "min" { Goal::Min } else { Goal::Max },
+            goal: if self.goal.as_deref() == Some("min") { Goal::Min } else { Goal::Max },
             strategy: match &*self.strategy {
                 "trees" => Strategy::Trees,
                 "random" => Strategy::Random,
@@ -115,7 +115,19 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
         .try_for_each(outputs::check_input)?;
     let of = command.metric.as_ref().map_or(String::new(), |name| format!("{name} of "));
     let label = of + &command.words.join(" ");
-    let mut tuner = Tuner::resume(&space, &options, folder.join("journal.jsonl"), &label)?;
+    let goal = |stored: Option<Goal>, trials: &[Trial]| {
+        let earlier = || stored.or_else(|| goal_of_best_file(folder, &space, trials));
+        Ok(arguments.goal.is_none().then(earlier).flatten().unwrap_or(options.goal))
+    };
+    let mut tuner =
+        Tuner::resume_with(&space, &options, &folder.join("journal.jsonl"), &label, goal)?;
+    if tuner.results_left_out() > 0 {
+        let count = tuner.results_left_out();
+        output::note(
+            "note",
+            format!("{count} results are of configurations that the space no longer has"),
+        );
+    }
     if !tuner.trials().is_empty() {
         output::note(
             "resuming",
@@ -134,20 +146,30 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     Ok(tuner.best().is_some())
 }
 
+/// A journal of version 1 holds no goal, but the `best.json` beside it shows one.
+fn goal_of_best_file(folder: &Path, space: &Space, trials: &[Trial]) -> Option<Goal> {
+    let best: Value = json::parse(&std::fs::read_to_string(folder.join("best.json")).ok()?).ok()?;
+    let position = trials.iter().position(|trial| space.value(trial.index) == best)?;
+    let (value, values) = (trials[position].value?, trials.iter().filter_map(|trial| trial.value));
+    let is_least = values.clone().all(|other| other >= value);
+    (is_least && values.into_iter().any(|other| other > value)).then_some(Goal::Min)
+}
+
 /// Shows each result as it comes. A signal ends the running trials, and the run with what it has.
 fn run_trials(command: &Command, tuner: &mut Tuner, seconds: f64) -> Result<()> {
     let _signals = Signals::catch();
-    let (started, most, mut shown) = (Instant::now(), tuner.most_trials(), tuner.trials().len());
+    let (started, most, mut shown) = (Instant::now(), tuner.most_trials(), tuner.told);
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed:>3} {msg}");
     let bar = ProgressBar::new(most as u64).with_style(style.expect("the template is valid"));
     let outcome = command.run(tuner, |tuner| {
-        for trial in &tuner.trials()[shown..] {
-            shown += 1;
+        let done = tuner.trials().len();
+        if let Some(trial) = tuner.trials().last().filter(|_| tuner.told > shown) {
+            shown = tuner.told;
             let mark = if tuner.best() == Some(trial) { " (best)" } else { "" };
             let line = format!("configuration {}: {}{mark}", trial.index, outcome(trial));
-            bar.suspend(|| output::note(&format!("trial {shown} of {most}"), line));
+            bar.suspend(|| output::note(&format!("trial {done} of {most}"), line));
         }
-        bar.set_position(shown as u64);
+        bar.set_position(done as u64);
         bar.set_message(
             tuner.best().map_or(String::new(), |best| format!("best {}", outcome(best))),
         );
@@ -176,7 +198,8 @@ fn describe(tuner: &Tuner, folder: &Path, plot: &Path) -> String {
         return match tried {
             0 => "no trial has finished".into(),
             _ => format!(
-                "all {tried} trials failed:\n{causes}their output is in {folder}; remove that to try them again"
+                "all {tried} trials failed{}:\n{causes}their output is in {folder}; run again to retry them",
+                if tuner.has_given_up() { ", so no more were run" } else { "" }
             ),
         };
     };

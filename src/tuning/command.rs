@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{self, ExitStatus, Stdio};
 use std::time::Instant;
 
+use super::failures::TIMED_OUT;
 use super::process::{POLL, Process};
+use super::reading::Reading;
 use super::{Tuner, metric};
 use crate::Result;
 use crate::base::error::{check_limit, ensure};
@@ -84,7 +86,7 @@ impl Command {
             if let Some((position, result)) = self.first_result(running)? {
                 let Running { index, process, .. } = running.remove(position);
                 match result {
-                    Ok(value) => tuner.tell(index, Some(value))?,
+                    Ok(reading) => tuner.tell_reading(index, reading)?,
                     Err(cause) => tuner.fail(index, &cause)?,
                 }
                 drop(process);
@@ -145,7 +147,7 @@ impl Command {
     fn first_result(
         &self,
         running: &mut [Running],
-    ) -> Result<Option<(usize, Result<f64, String>)>> {
+    ) -> Result<Option<(usize, Result<Reading, String>)>> {
         for (position, trial) in running.iter_mut().enumerate() {
             if let Some(status) =
                 trial.process.ended().map_err(|cause| self.program_error(cause))?
@@ -154,16 +156,17 @@ impl Command {
             }
             let elapsed = trial.started.elapsed().as_secs_f64();
             if let Some(limit) = self.timeout_s.filter(|&limit| elapsed >= limit) {
-                return Ok(Some((position, Err(format!("timed out after {limit} s")))));
+                return Ok(Some((position, Err(format!("{TIMED_OUT} after {limit} s")))));
             }
         }
         Ok(None)
     }
 
-    fn judge(&self, index: usize, status: ExitStatus) -> Result<f64, String> {
+    fn judge(&self, index: usize, status: ExitStatus) -> Result<Reading, String> {
         let read = |name| tail(&self.trial_folder(index).join(name)).unwrap_or_default();
         let last_words = |name| {
             let text = read(name);
+            let text = metric::without_escapes(&text);
             let line = text.rsplit(['\n', '\r']).map(str::trim).find(|line| !line.is_empty())?;
             Some(format!(": {}", line.chars().take(CAUSE_CHARACTERS).collect::<String>()))
         };
@@ -173,13 +176,20 @@ impl Command {
         }
         let name = self.metric.as_deref();
         let result = read("result.json");
-        let written = metric::find(&result, name).or_else(|| result.trim().parse().ok());
-        written.or_else(|| metric::find(&read("stdout.txt"), name)).ok_or_else(|| {
-            let wanted =
-                name.map_or("line with only a number".into(), |name| format!("\"{name}: NUMBER\""));
-            let ending = last_words("stdout.txt").unwrap_or(": nothing".into());
-            format!("printed no {wanted}; it ended with{ending}")
-        })
+        let written = metric::alone(result.trim()).map(|(_, found)| found);
+        let printed = || metric::find(&[result, read("stdout.txt"), read("stderr.txt")], name);
+        match written.or_else(printed) {
+            Some(found) => found.map_err(|text| format!("the metric {text:?} is no plain number")),
+            None => {
+                let wanted = name
+                    .map_or("line with only a number".into(), |name| format!("\"{name}: NUMBER\""));
+                let ending = last_words("stdout.txt").or_else(|| last_words("stderr.txt"));
+                Err(format!(
+                    "printed no {wanted}; it ended with{}",
+                    ending.unwrap_or(": nothing".into())
+                ))
+            }
+        }
     }
 }
 

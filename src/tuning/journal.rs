@@ -1,5 +1,7 @@
-//! The journal: a heading line, then one line of JSON for each result.
+//! The journal: a heading line, then one line of JSON for each result. It is only ever appended to,
+//! so a later heading replaces an earlier one, and a later result a failure.
 
+use std::collections::HashMap;
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -7,18 +9,20 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Space, Trial};
+use super::{Goal, Space, Trial};
 use crate::base::error::{bail, ensure};
 use crate::formats::files::io_error;
 use crate::formats::json;
 use crate::{Error, Result};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Heading {
     version: Option<u64>,
     label: String,
+    /// Version 1 has none.
+    goal: Option<Goal>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,20 +32,23 @@ struct Entry {
     config: Value,
 }
 
+/// Each with its line number.
+type Entries = Vec<(usize, Entry)>;
+
 /// Holds the file's lock, so that two runs cannot share it.
 pub(super) struct Journal {
     file: File,
     path: PathBuf,
+    /// The bytes that are worth keeping, and whether they end in a line break.
+    kept: (u64, bool),
+    pub goal: Option<Goal>,
+    /// Results of configurations that are no longer in the space.
+    pub left_out: usize,
 }
 
 impl Journal {
-    /// Opens or makes the file, and hands each result in it to `replay`.
-    pub(super) fn open(
-        path: &Path,
-        label: &str,
-        space: &Space,
-        replay: impl FnMut(Trial) -> Result<()>,
-    ) -> Result<Self> {
+    /// Opens or makes the file, and gives its results under their indices in `space`.
+    pub(super) fn open(path: &Path, label: &str, space: &Space) -> Result<(Self, Vec<Trial>)> {
         let failed = |cause| io_error(path, cause);
         let mut file =
             File::options().read(true).append(true).create(true).open(path).map_err(failed)?;
@@ -53,19 +60,26 @@ impl Journal {
         file.read_to_end(&mut bytes).map_err(failed)?;
         let whole = without_torn_line(&bytes);
         let text = str::from_utf8(whole).map_err(|cause| Error::invalid(cause.to_string()));
-        let results = text.and_then(|text| read(text, label, space, replay));
-        let kept = if results.map_err(|error| error.at(path.display()))? > 0 { whole } else { &[] };
-        file.set_len(kept.len() as u64).map_err(failed)?;
-        let mut journal = Self { file, path: path.into() };
-        if kept.is_empty() {
-            journal.write_line(json::to_string(&Heading {
-                version: Some(VERSION),
-                label: label.into(),
-            }))?;
-        } else if !kept.ends_with(b"\n") {
-            journal.write_line(String::new())?;
+        let in_file = |error: Error| error.at(path.display());
+        let (goal, entries) = text.and_then(|text| read(text, label)).map_err(in_file)?;
+        let kept = if entries.is_empty() { &[] } else { whole };
+        let (trials, left_out) = locate(entries, space).map_err(in_file)?;
+        let kept = (kept.len() as u64, kept.last().is_none_or(|&byte| byte == b'\n'));
+        Ok((Self { file, path: path.into(), kept, goal, left_out }, trials))
+    }
+
+    /// Makes the file ready for this run's results.
+    pub(super) fn begin(&mut self, label: &str, goal: Goal) -> Result<()> {
+        let (length, has_line_break) = self.kept;
+        self.file.set_len(length).map_err(|cause| io_error(&self.path, cause))?;
+        if !has_line_break {
+            self.write_line(String::new())?;
         }
-        Ok(journal)
+        if length == 0 || self.goal != Some(goal) {
+            let heading = Heading { version: Some(VERSION), label: label.into(), goal: Some(goal) };
+            self.write_line(json::to_string(&heading))?;
+        }
+        Ok(())
     }
 
     pub(super) fn append(&mut self, trial: &Trial, space: &Space) -> Result<()> {
@@ -93,34 +107,69 @@ fn without_torn_line(bytes: &[u8]) -> &[u8] {
     if torn { &bytes[..=end] } else { bytes }
 }
 
-/// Returns how many results there were.
-fn read(
-    text: &str,
-    label: &str,
-    space: &Space,
-    mut replay: impl FnMut(Trial) -> Result<()>,
-) -> Result<usize> {
+/// The goal, and the entries. Failures under another label are of a
+/// command that has been mended since, and count for nothing.
+fn read(text: &str, label: &str) -> Result<(Option<Goal>, Entries)> {
     let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    let Some((_, heading)) = lines.next() else { return Ok(0) };
-    let heading: Heading =
-        json::parse_versioned(heading, VERSION).map_err(|e| e.at("the heading"))?;
-    let mut results = 0;
+    let Some((_, first)) = lines.next() else { return Ok((None, Vec::new())) };
+    let mut heading: Heading =
+        json::parse_versioned(first, VERSION).map_err(|e| e.at("the heading"))?;
+    let mut entries = Entries::new();
     for (number, line) in lines {
-        let theirs = &heading.label;
+        let at_line = |error: Error| error.at(format!("line {number}"));
+        if line.starts_with("{\"version\"") {
+            heading = json::parse_versioned(line, VERSION).map_err(at_line)?;
+        } else {
+            entries.push((number, json::parse(line).map_err(at_line)?));
+        }
+    }
+    let theirs = &heading.label;
+    if theirs != label {
         ensure!(
-            theirs == label,
+            entries.iter().all(|(_, entry)| entry.trial.value.is_none()),
             "its results are of {theirs:?}, not {label:?}; use another journal"
         );
-        let entry = json::parse(line).and_then(|Entry { trial, config }| {
-            let index = trial.index;
-            ensure!(
-                index < space.count() && space.value(index) == config,
-                "the space has changed: its configuration {index} is not the one tried here"
-            );
-            replay(trial)
-        });
-        entry.map_err(|error| error.at(format!("line {number}")))?;
-        results += 1;
+        return Ok((None, Vec::new()));
     }
-    Ok(results)
+    Ok((heading.goal, entries))
+}
+
+/// The latest result of each configuration that is in the space, and the number of the others.
+fn locate(entries: Entries, space: &Space) -> Result<(Vec<Trial>, usize)> {
+    let is_in_place = |Entry { trial, config }: &Entry| {
+        trial.index < space.count() && space.value(trial.index) == *config
+    };
+    let moved = entries.iter().filter(|(_, entry)| !is_in_place(entry));
+    let places = space.find(moved.map(|(_, entry)| &entry.config));
+    let (mut trials, mut left_out) = (Vec::<Option<(Trial, bool)>>::new(), 0);
+    let mut positions = HashMap::new();
+    for (number, entry) in &entries {
+        let in_place = is_in_place(entry);
+        let Some(&index) = in_place.then_some(&entry.trial.index).or(places.get(&entry.config))
+        else {
+            left_out += 1;
+            continue;
+        };
+        if let Some(&earlier) = positions.get(&index) {
+            let earlier: &mut Option<(Trial, bool)> = &mut trials[earlier];
+            if let Some((_, was_in_place)) = earlier.as_ref().filter(|old| old.0.value.is_some()) {
+                // A list that held a configuration twice may now hold it once.
+                ensure!(
+                    !(in_place && *was_in_place),
+                    "line {number}: configuration {index} already has a result"
+                );
+                continue;
+            }
+            *earlier = None;
+        }
+        positions.insert(index, trials.len());
+        trials.push(Some((Trial { index, ..entry.trial.clone() }, in_place)));
+    }
+    if let Some((number, _)) = entries.iter().find(|(_, entry)| entry.trial.value.is_some()) {
+        ensure!(
+            !trials.is_empty(),
+            "line {number}: the space has changed, and holds none of the configurations tried here"
+        );
+    }
+    Ok((trials.into_iter().flatten().map(|(trial, _)| trial).collect(), left_out))
 }

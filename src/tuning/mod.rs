@@ -16,11 +16,13 @@
 mod acquisition;
 mod choice;
 mod command;
+mod failures;
 mod features;
 mod gaussian;
 mod journal;
 mod metric;
 mod process;
+mod reading;
 mod report;
 mod space;
 mod trees;

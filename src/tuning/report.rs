@@ -6,18 +6,27 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Trial, Tuner};
-use crate::Status;
 use crate::formats::plot::{Chart, Marks};
+use crate::{Status, Summary};
 
 impl Tuner {
-    /// `Optimal` and `Infeasible` only once every configuration has a result.
+    /// `Optimal` and `Infeasible` only once every configuration has a result, and none timed out.
     pub fn status(&self) -> Status {
-        match (self.best().is_some(), self.trials().len() == self.space().count()) {
+        let is_proved = self.trials().len() == self.space().count()
+            && self.trials().iter().all(|trial| self.failed.is_final(trial));
+        match (self.best().is_some(), is_proved) {
             (true, true) => Status::Optimal,
             (true, false) => Status::Feasible,
             (false, true) => Status::Infeasible,
             (false, false) => Status::Unknown,
         }
+    }
+
+    /// The best metric so far. It has a bound only once it is proved best.
+    pub fn summary(&self) -> Summary {
+        let (status, best) = (self.status(), self.best().and_then(|trial| trial.value));
+        let bound = best.filter(|_| status == Status::Optimal);
+        Summary::new(status, best, bound, self.trials().len() as u64)
     }
 
     /// What `plansmith tune --json` prints.
@@ -29,14 +38,13 @@ impl Tuner {
         };
         let failure = |(cause, count)| json!({"cause": cause, "count": count});
         let report = json!({
-            "status": self.status(),
             "goal": self.options.goal,
             "configurations": self.space().count(),
             "best": self.best().map(described),
             "failures": self.failures().into_iter().map(failure).collect::<Value>(),
             "trials": self.trials().iter().map(described).collect::<Value>(),
         });
-        report.to_string()
+        self.summary().followed_by(report).to_string()
     }
 
     /// A plot of each result, and of the best so far.

@@ -1,5 +1,6 @@
 //! The configurations to choose from.
 
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,6 +14,21 @@ use crate::base::error::{check_limit, ensure};
 use crate::formats::{files, json};
 
 const MAX_CONFIGURATIONS: usize = 10_000_000;
+
+/// Settings of DeepSpeed's whose value is a list, each with the section in which it is one.
+const LIST_SETTINGS: [(&str, &[&str]); 8] = [
+    ("elasticity", &["micro_batch_sizes"]),
+    (
+        "sparse_attention",
+        &["local_window_blocks", "global_block_indices", "global_block_end_indices"],
+    ),
+    ("compression_training", &["modules", "teacher_layer", "other_module_name"]),
+    ("comms_logger", &["prof_ops"]),
+    ("schedule_config", &["difficulty", "max_step"]),
+    ("random_ltd", &["random_ltd_layer_id"]),
+    ("leaf_module", &["classes", "names", "name_suffixes"]),
+    ("torch_autocast", &["lower_precision_safe_modules"]),
+];
 
 /// A list of configurations, or all combinations of a tuning space. Clones share their memory.
 #[derive(Clone)]
@@ -31,7 +47,8 @@ enum Source {
 
 impl Space {
     /// Reads a JSON list of objects, or one object in which each list stands for its choices, as in
-    /// DeepSpeed's tuning spaces. The last list varies fastest.
+    /// DeepSpeed's tuning spaces. The last list varies fastest. Adam's `betas`, and DeepSpeed's other
+    /// settings that are lists, are values.
     pub fn parse(text: &str) -> Result<Self> {
         let is_list = text.trim_start_matches('\u{feff}').trim_start().starts_with('[');
         let contents = if is_list { list(json::parse(text)?) } else { product(text) }?;
@@ -74,6 +91,26 @@ impl Space {
         }
     }
 
+    /// The index of each of these configurations that the space holds.
+    pub(super) fn find<'a>(
+        &self,
+        configs: impl Iterator<Item = &'a Value>,
+    ) -> HashMap<&'a Value, usize> {
+        let mut wanted: HashSet<&Value> = configs.collect();
+        match &self.0.source {
+            Source::Product(template) => {
+                let found = |config| Some((config, index_in(template, config, 0)?));
+                wanted.into_iter().filter_map(found).collect()
+            }
+            Source::List(_) => (0..self.count())
+                .map_while(|index| {
+                    (!wanted.is_empty()).then(|| Some((wanted.take(&self.value(index))?, index)))
+                })
+                .flatten()
+                .collect(),
+        }
+    }
+
     pub(super) fn columns(&self) -> &[Column] {
         &self.0.columns
     }
@@ -100,10 +137,11 @@ fn list(configs: Vec<Box<RawValue>>) -> Result<Contents> {
 }
 
 fn product(text: &str) -> Result<Contents> {
-    let template: Value = json::parse(text)?;
+    let mut template: Value = json::parse(text)?;
     ensure!(template.is_object(), "a space is a list of objects, or an object with lists in it");
     // A tree keeps only the last of a repeated key.
     Flattener::default().add(text.trim_start_matches('\u{feff}'))?;
+    keep_list_settings(&mut template, &[]);
     let mut axes = Vec::new();
     find_axes(&template, &mut axes)?;
     let count = axes.iter().fold(1, |count: usize, axis| count.saturating_mul(axis.len()));
@@ -123,6 +161,42 @@ fn product(text: &str) -> Result<Contents> {
     };
     let columns = by_choice.iter().map(expand).collect();
     Ok(Contents { count, source: Source::Product(template), columns })
+}
+
+/// Makes a single choice of each list that is a value; `settings` are the keys that hold such here.
+fn keep_list_settings(node: &mut Value, settings: &[&str]) {
+    for (key, entry) in node.as_object_mut().into_iter().flatten() {
+        if let Value::Array(items) = entry {
+            let is_betas = (key == "betas" || key.ends_with("_betas"))
+                && (2..=3).contains(&items.len())
+                && items
+                    .iter()
+                    .all(|beta| beta.as_f64().is_some_and(|beta| (0.0..1.0).contains(&beta)));
+            if is_betas || (settings.contains(&key.as_str()) && !items.iter().any(Value::is_array))
+            {
+                *entry = Value::Array(vec![entry.take()]);
+            }
+        } else {
+            let section = LIST_SETTINGS.iter().find(|section| section.0 == key);
+            keep_list_settings(entry, section.map_or(settings, |section| section.1));
+        }
+    }
+}
+
+/// The inverse of [`choose`]: appends the digit of each list to `index`.
+fn index_in(template: &Value, config: &Value, index: usize) -> Option<usize> {
+    match template {
+        Value::Array(choices) => {
+            Some(index * choices.len() + choices.iter().position(|choice| choice == config)?)
+        }
+        Value::Object(entries) => {
+            let given = config.as_object().filter(|given| given.len() == entries.len())?;
+            entries
+                .iter()
+                .try_fold(index, |index, (key, entry)| index_in(entry, given.get(key)?, index))
+        }
+        _ => (template == config).then_some(index),
+    }
 }
 
 fn find_axes<'a>(node: &'a Value, axes: &mut Vec<&'a [Value]>) -> Result<()> {

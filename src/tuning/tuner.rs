@@ -7,14 +7,16 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use super::failures::Failures;
 use super::features::Column;
 use super::journal::Journal;
+use super::reading::Reading;
 use super::{Space, choice};
 use crate::Result;
 use crate::base::error::ensure;
 
 /// Which way the metric is better.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Goal {
@@ -109,6 +111,9 @@ pub struct Trial {
     pub error: Option<String>,
     /// The time from asking to telling; `None` if it was never asked for.
     pub seconds: Option<f64>,
+    /// The unit in which a program printed the metric, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -133,6 +138,9 @@ pub struct Tuner {
     /// A position in `trials`.
     best: Option<usize>,
     journal: Option<Journal>,
+    pub(super) failed: Failures,
+    /// The results of this run.
+    pub(crate) told: usize,
 }
 
 impl Tuner {
@@ -161,31 +169,62 @@ impl Tuner {
             trials: Vec::new(),
             best: None,
             journal: None,
+            failed: Failures::default(),
+            told: 0,
         })
     }
 
     /// A tuner that starts with the results in `journal`, if that exists, and appends each new one.
-    /// `label` says what is measured; a journal with results under another label is refused.
+    /// `label` says what is measured; a journal with results under another label is refused. So is
+    /// one whose goal is `Min`, unless the options say so too.
+    ///
+    /// Results of configurations that have moved in the space are kept. Failures that have a cause
+    /// are asked for again, and each new result replaces the old.
     pub fn resume(
         space: &Space,
         options: &Options,
         journal: impl AsRef<Path>,
         label: &str,
     ) -> Result<Self> {
-        let mut tuner = Self::new(space, options)?;
-        let journal = Journal::open(journal.as_ref(), label, space, |trial| tuner.record(trial))?;
+        let path = journal.as_ref();
+        Self::resume_with(space, options, path, label, |stored, _| {
+            // `Max` is the default, so it may be an oversight.
+            ensure!(
+                (stored, options.goal) != (Some(Goal::Min), Goal::Max),
+                "{}: its goal is min; give that goal, or use another journal",
+                path.display()
+            );
+            Ok(options.goal)
+        })
+    }
+
+    /// As [`Self::resume`]; `goal` is told the journal's goal, if it holds one, and its results.
+    pub(crate) fn resume_with(
+        space: &Space,
+        options: &Options,
+        path: &Path,
+        label: &str,
+        goal: impl FnOnce(Option<Goal>, &[Trial]) -> Result<Goal>,
+    ) -> Result<Self> {
+        let (mut journal, trials) = Journal::open(path, label, space)?;
+        let goal = goal(journal.goal, &trials)?;
+        let mut tuner = Self::new(space, &options.clone().with_goal(goal))?;
+        journal.begin(label, goal)?;
+        tuner.failed = Failures::resume(&trials);
+        trials.into_iter().for_each(|trial| tuner.record(trial));
         Ok(Self { journal: Some(journal), ..tuner })
     }
 
-    /// The configuration to try next, which is then pending. `None` when all are spent or a limit
-    /// is reached.
+    /// The configuration to try next, which is then pending. `None` when all are spent, when a
+    /// limit is reached, or when many have failed for one cause and none has succeeded.
     pub fn ask(&mut self) -> Option<usize> {
-        let since_best = self.best.map_or(0, |best| self.trials.len() - 1 - best);
-        let stalled = self.options.early_stopping.is_some_and(|limit| since_best >= limit);
-        if stalled || self.trials.len() + self.pending.len() >= self.most_trials() {
+        if self.has_given_up() {
             return None;
         }
-        let index = choice::next(self);
+        let since_best = self.best.map_or(0, |best| self.trials.len() - 1 - best);
+        let stalled = self.options.early_stopping.is_some_and(|limit| since_best >= limit);
+        let has_room = !stalled && self.trials.len() + self.pending.len() < self.most_trials();
+        let index = self.failed.next(has_room).or_else(|| has_room.then(|| choice::next(self)))?;
         self.set(index, State::Pending);
         Some(index)
     }
@@ -195,21 +234,26 @@ impl Tuner {
     pub fn tell(&mut self, index: usize, value: Option<f64>) -> Result<()> {
         match value {
             Some(value) if !value.is_finite() => {
-                self.fail(index, &format!("the metric is {value}"))
+                self.finish(index, None, Some(format!("the metric is {value}")), None)
             }
-            _ => self.finish(index, value, None),
+            _ => self.finish(index, value, None, None),
         }
     }
 
     /// Tells a failure, with its cause.
     pub fn fail(&mut self, index: usize, cause: &str) -> Result<()> {
-        self.finish(index, None, Some(cause.into()))
+        self.finish(index, None, Some(cause.into()), Some(cause))
     }
 
     /// Takes back a pending trial that will give no result, so that it may be asked for again.
     pub fn release(&mut self, index: usize) -> Result<()> {
         ensure!(self.asked_at.contains_key(&index), "configuration {index} is not pending");
-        self.set(index, State::Untried);
+        if self.failed.is_stale(index) {
+            self.failed.release(index);
+            self.set(index, State::Told);
+        } else {
+            self.set(index, State::Untried);
+        }
         Ok(())
     }
 
@@ -236,25 +280,65 @@ impl Tuner {
         self.states[index] == State::Untried
     }
 
-    fn finish(&mut self, index: usize, value: Option<f64>, error: Option<String>) -> Result<()> {
-        let seconds = self.asked_at.get(&index).map(|asked| asked.elapsed().as_secs_f64());
-        self.record(Trial { index, value, error, seconds })
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.best.is_none() && self.failed.are_all_alike(self.options.strategy)
     }
 
-    fn record(&mut self, trial: Trial) -> Result<()> {
-        let (index, sign) = (trial.index, self.options.goal.sign());
+    /// The journal's results for configurations that the space no longer has.
+    #[cfg(feature = "cli")]
+    pub(crate) fn results_left_out(&self) -> usize {
+        self.journal.as_ref().map_or(0, |journal| journal.left_out)
+    }
+
+    /// Tells what a program printed, in the unit of the first trial that had one.
+    pub(super) fn tell_reading(&mut self, index: usize, reading: Reading) -> Result<()> {
+        let first = self.trials.iter().find_map(|trial| trial.unit.as_deref());
+        let Reading { value, unit } = reading.in_unit(first);
+        if !value.is_finite() {
+            return self.fail(index, &format!("the metric is {value}"));
+        }
+        self.add(Trial { index, value: Some(value), error: None, seconds: None, unit }, None)
+    }
+
+    fn finish(
+        &mut self,
+        index: usize,
+        value: Option<f64>,
+        error: Option<String>,
+        cause: Option<&str>,
+    ) -> Result<()> {
+        self.add(Trial { index, value, error, seconds: None, unit: None }, cause)
+    }
+
+    /// `cause` is that of a failure, as the host told it.
+    fn add(&mut self, mut trial: Trial, cause: Option<&str>) -> Result<()> {
+        let index = trial.index;
         self.space.check(index)?;
-        ensure!(self.states[index] != State::Told, "configuration {index} already has a result");
+        let is_open = self.states[index] != State::Told || self.failed.is_stale(index);
+        ensure!(is_open, "configuration {index} already has a result");
+        trial.seconds = self.asked_at.get(&index).map(|asked| asked.elapsed().as_secs_f64());
         if let Some(journal) = &mut self.journal {
             journal.append(&trial, &self.space)?;
         }
+        if self.failed.note(&trial, cause)
+            && let Some(old) = self.trials.iter().position(|old| old.index == index)
+        {
+            self.trials.remove(old);
+            self.best = self.best.map(|best| best - usize::from(best > old));
+        }
+        self.told += 1;
+        self.record(trial);
+        Ok(())
+    }
+
+    fn record(&mut self, trial: Trial) {
+        let (index, sign) = (trial.index, self.options.goal.sign());
         let merit = |trial: &Trial| trial.value.map(|value| sign * value);
         if merit(&trial) > self.best().and_then(merit) {
             self.best = Some(self.trials.len());
         }
         self.set(index, State::Told);
         self.trials.push(trial);
-        Ok(())
     }
 
     fn set(&mut self, index: usize, state: State) {

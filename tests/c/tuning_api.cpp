@@ -28,9 +28,10 @@ int main() {
   }
   tuning::Tuner resumed(space, options);
   CHECK(std::isnan(resumed.trials().at(0).value) && resumed.best()->index == 2);
+  CHECK(resumed.to_json().find("out of memory") != std::string::npos);
   resumed.run({{"echo", "time=5", "{config}"}, folder.string(), "time"});
   CHECK(!resumed.ask() && resumed.best()->value == 5);
-  CHECK(resumed.to_json().find("out of memory") != std::string::npos);
+  CHECK(resumed.to_json().find("out of memory") == std::string::npos);
   CHECK(resumed.to_svg().find("Convergence") != std::string::npos);
 
   const char *words[] = {"false"};

@@ -57,6 +57,19 @@ def test_a_trial_that_always_kills_its_worker_is_a_failure(executor_class):
     assert "WorkerCrashedError" in tuner.report()["failures"][0]["cause"]
 
 
+def test_retries_are_counted_by_the_executor_and_not_by_ray(executor_class, tmp_path):
+    def die():
+        with (tmp_path / "runs").open("a") as runs:
+            runs.write("x")
+        os._exit(1)
+
+    executor = executor_class(max_retries=2)
+    assert executor.submit(die).exception(timeout=300) is not None
+    assert (tmp_path / "runs").read_text() == "xxx"
+    # With any other figure Ray retries a task that it kills for memory without end.
+    assert executor._task._default_options["max_retries"] == 0
+
+
 def test_it_maps_and_cancels_as_an_executor(executor_class):
     with executor_class() as executor:
         assert list(executor.map(pow, [2, 3], [5, 2])) == [32, 9]

@@ -91,8 +91,18 @@ def test_the_autotuner_writes_the_best_configuration(tuned):
 
 
 def test_all_are_tried_and_a_failure_is_not_the_lowest_latency(tuned, tmp_path):
-    _, tuner = tuned(metric="latency")
+    whole, tuner = tuned(metric="latency")
     folders = [tmp_path / "autotuning_results" / exp["name"] for exp in tuner.all_exps]
     assert len(folders) == 27 and all((folder / "stderr.log").exists() for folder in folders)
     assert sum((folder / "metrics.json").exists() for folder in folders) == 24
     assert tuner.best_metric_val == pytest.approx(1000 / (8 * 14.95))
+    whole.write_optimal_config()
+    best = whole.optimal_ds_config
+    assert best["train_micro_batch_size_per_gpu"] == 8
+    assert best["zero_optimization"]["allgather_bucket_size"] == 5e7
+
+
+def test_the_fast_mode_writes_the_lowest_latency_too(tuned):
+    (whole,) = tuned(metric="latency", fast=True)
+    whole.write_optimal_config()
+    assert whole.optimal_ds_config["train_micro_batch_size_per_gpu"] == 8

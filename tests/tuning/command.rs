@@ -108,6 +108,7 @@ fn a_timeout_ends_a_hung_trial_and_its_children() {
     let report = bench.tune("--json --timeout 1 --strategy grid", script).json();
     assert_eq!(report["trials"][1]["error"], "timed out after 1 s");
     assert_eq!(report["best"]["value"], 4.0);
+    assert_eq!(report["status"], "feasible");
     let pids = bench.read("pids");
     assert_eq!(pids.split_whitespace().count(), 3);
     eventually(|| pids.split_whitespace().all(is_gone));
@@ -115,7 +116,7 @@ fn a_timeout_ends_a_hung_trial_and_its_children() {
 
 #[test]
 fn a_killed_or_interrupted_run_resumes_with_nothing_lost_or_repeated() {
-    for signal in ["KILL", "INT"] {
+    for signal in ["KILL", "INT", "TERM"] {
         let bench = Bench::new();
         let script = "if [ $n = 3 ] && [ ! -e \"$here/pid\" ]; then echo $$ > \"$here/pid\"; \
             while kill -0 $PPID; do sleep 0.05; done; exit; fi; echo $n >> \"$here/ran\"; echo $n";
@@ -128,11 +129,54 @@ fn a_killed_or_interrupted_run_resumes_with_nothing_lost_or_repeated() {
         eventually(|| bench.read("pid").ends_with('\n'));
         let kill = format!("kill -{signal} {}", run.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        assert_eq!(run.wait().unwrap().success(), signal == "INT");
+        assert_eq!(run.wait().unwrap().success(), signal != "KILL");
         eventually(|| is_gone(bench.read("pid").trim()));
 
         let report = bench.tune("--strategy grid --json", script).json();
         assert_eq!(report["trials"].as_array().unwrap().len(), 4);
         assert_eq!(bench.read("ran"), "1\n2\n3\n4\n");
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn no_trial_outlives_a_killed_tuner() {
+    let bench = Bench::new();
+    let script = "trap '' TERM; (setsid sleep 60 & echo $! > \"$here/pids\"); \
+        sleep 60 & echo $! $$ >> \"$here/pids\"; wait";
+    let mut command = Command::new(env!("CARGO_BIN_EXE_plansmith"));
+    let mut run = command.args(bench.words("", script)).stderr(Stdio::null()).spawn().unwrap();
+    eventually(|| bench.read("pids").split_whitespace().count() == 3);
+    run.kill().and(run.wait()).unwrap();
+    eventually(|| bench.read("pids").split_whitespace().all(is_gone));
+}
+
+#[test]
+fn a_broken_program_is_given_up_early_and_retried_once_it_is_mended() {
+    let bench = Bench::new();
+    let space = serde_json::json!({"n": (0..40).collect::<Vec<_>>()});
+    fs::write(bench.path("space.json"), space.to_string()).unwrap();
+    let script = "[ -e \"$here/mended\" ] || { echo \"no module for $n\" >&2; exit 3; }; echo $n";
+    let report = bench.tune("--json --trials 12", script).json();
+    assert_eq!((&report["status"], &report["evaluations"]), (&"unknown".into(), &10.into()));
+    fs::write(bench.path("mended"), "").unwrap();
+    let report = bench.tune("--json --trials 12", script).json();
+    assert_eq!((&report["failures"], &report["evaluations"]), (&serde_json::json!([]), &12.into()));
+}
+
+#[test]
+fn the_goal_lasts_until_another_is_given() {
+    let bench = Bench::new();
+    let best = |flags: &str| bench.tune(flags, "echo $n").json()["objective"].as_f64().unwrap();
+    assert_eq!(["--json --goal min", "--json"].map(best), [1.0, 1.0]);
+    let first_release = bench.read("out put/journal.jsonl").replace(",\"goal\":\"min\"", "");
+    fs::write(bench.path("out put/journal.jsonl"), first_release).unwrap();
+    assert_eq!(["--json", "--json --goal max", "--json"].map(best), [1.0, 4.0, 4.0]);
+}
+
+#[test]
+fn a_metric_on_standard_error_is_read_in_the_unit_of_the_first() {
+    let script = "[ $n = 1 ] && echo 'time: 950 ms' >&2 || echo \"time: $n.5s\" >&2";
+    let report = Bench::new().tune("--json --metric time --strategy grid", script).json();
+    assert_eq!((&report["objective"], &report["best"]["unit"]), (&4500.0.into(), &"ms".into()));
 }

@@ -71,3 +71,13 @@ fn bad_spaces_are_refused_by_name() {
         assert!(error.contains(message), "{error}");
     }
 }
+
+#[test]
+fn settings_that_are_lists_are_no_axes() {
+    let text = r#"{"optimizer": {"params": {"lr": [1, 2], "betas": [0.9, 0.999]}},
+        "comms_logger": {"prof_ops": []}, "modules": ["a", "b"], "betas": [[0.8, 0.9], [0.9, 0.95]]}"#;
+    let space = Space::parse(text).unwrap();
+    let first = json!({"optimizer": {"params": {"lr": 1, "betas": [0.9, 0.999]}},
+        "comms_logger": {"prof_ops": []}, "modules": "a", "betas": [0.8, 0.9]});
+    assert_eq!((space.count(), space.config(0).unwrap()), (8, first.to_string()));
+}

@@ -3,15 +3,24 @@
 from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Executor, Future
+from threading import Thread
 from typing import Any, TypeVar
 
 import ray
+from ray import exceptions
 
 from ._ffi import Error
 
 __all__ = ["RayExecutor"]
 
 T = TypeVar("T")
+
+_DEATHS = (
+    exceptions.WorkerCrashedError,
+    exceptions.NodeDiedError,
+    exceptions.LocalRayletDiedError,
+    exceptions.OutOfMemoryError,
+)
 
 
 def _call(function: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
@@ -21,26 +30,54 @@ def _call(function: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, A
 class RayExecutor(Executor):
     """Runs each call as a task on the Ray that `ray.init` has connected to.
 
-    `options` are those of `ray.remote`, such as `num_gpus=8`. Ray runs a task again if its worker
-    or node dies, `max_retries` times (3 by default); after that its future holds Ray's error.
+    `options` are those of `ray.remote`, such as `num_gpus=8`. A task runs again if its worker or
+    node dies, or if Ray kills it for memory, `max_retries` times (3 by default); after that its
+    future holds Ray's error.
     """
 
     def __init__(self, **options: Any) -> None:
         if not ray.is_initialized():
             raise Error("call ray.init() before making a RayExecutor")
-        self._task = ray.remote(**options)(_call) if options else ray.remote(_call)
+        self._retries: int = options.pop("max_retries", 3)
+        self._retried_errors = options.pop("retry_exceptions", False)
+        # Ray does not count kills for memory against max_retries, unless that is 0.
+        self._task = ray.remote(max_retries=0, **options)(_call)
         self._unfinished: set[Future[Any]] = set()
         self._open = True
+
+    def _deserves_retry(self, cause: BaseException | None) -> bool:
+        if isinstance(cause, exceptions.RayTaskError):
+            kinds = self._retried_errors
+            return kinds if isinstance(kinds, bool) else isinstance(cause.cause, tuple(kinds or ()))
+        return isinstance(cause, _DEATHS)
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         if not self._open:
             raise RuntimeError("cannot schedule new futures after shutdown")
-        reference = self._task.remote(fn, args, kwargs)
         future: Future[T] = Future()
+        attempts: list[Any] = []
+
+        def attempt() -> None:
+            attempts.append(self._task.remote(fn, args, kwargs))
+            attempts[-1].future().add_done_callback(pass_on)
+            if future.cancelled():
+                ray.cancel(attempts[-1])
+
+        def retry() -> None:
+            try:
+                attempt()
+            except Exception as cause:  # noqa: BLE001 - the future must end, whatever went wrong.
+                if future.set_running_or_notify_cancel():
+                    future.set_exception(cause)
 
         def pass_on(outcome: Future[T]) -> None:
-            if future.set_running_or_notify_cancel():
-                if (cause := outcome.exception()) is None:
+            cause = outcome.exception()
+            has_retries = self._retries < 0 or len(attempts) <= self._retries
+            if has_retries and self._deserves_retry(cause) and not future.cancelled():
+                # This is Ray's own thread, which a submission could need.
+                Thread(target=retry, daemon=True).start()
+            elif future.set_running_or_notify_cancel():
+                if cause is None:
                     future.set_result(outcome.result())
                 else:
                     future.set_exception(cause)
@@ -48,11 +85,11 @@ class RayExecutor(Executor):
         def forget(_: Future[T]) -> None:
             self._unfinished.discard(future)
             if future.cancelled():
-                ray.cancel(reference)
+                ray.cancel(attempts[-1])
 
+        attempt()
         self._unfinished.add(future)
         future.add_done_callback(forget)
-        reference.future().add_done_callback(pass_on)
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:

@@ -86,7 +86,8 @@ class Tuner:
     `configs` is a `Space`, or what one is made from. `prior` estimates the metric of each
     configuration; only its order counts. `early_stopping` ends the search once that many results
     have followed the best. With a `journal`, the tuner starts with the results in that file and
-    appends each new one; a journal with results under another `label` is refused.
+    appends each new one; a journal with results under another `label` is refused, and so is one whose
+    goal is "min", unless `goal` says so too. Its failures that have a cause are asked for again.
     """
 
     def __init__(

@@ -61,7 +61,8 @@ pub struct plansmith_tuning_options {
     pub prior_count: usize,
     /// NULL, or a file whose results the tuner starts with, and to which it appends each new one.
     pub journal: *const c_char,
-    /// NULL, or what is measured; a journal with results under another label is refused.
+    /// NULL, or what is measured; a journal with results under another label is refused. So is one
+    /// whose goal is _MIN, unless `goal` says so too. Its failures that have a cause are asked for again.
     pub label: *const c_char,
 }
 
@@ -148,8 +149,8 @@ pub unsafe extern "C" fn plansmith_tuning_tuner_new(
     put_handle(tuner, error, || make().map(plansmith_tuning_tuner))
 }
 
-/// The configuration to try next, which is then pending; SIZE_MAX when all are spent or a limit is
-/// reached.
+/// The configuration to try next, which is then pending; SIZE_MAX when all are spent, when a limit is
+/// reached, or when many have failed for one cause and none has succeeded.
 #[unsafe(no_mangle)]
 pub extern "C" fn plansmith_tuning_tuner_ask(
     tuner: Option<&mut plansmith_tuning_tuner>,

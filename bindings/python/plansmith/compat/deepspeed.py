@@ -2,9 +2,14 @@
 
 import deepspeed.autotuning.autotuner as autotuner
 autotuner.ModelBasedTuner = plansmith.compat.deepspeed.ModelBasedTuner
+
+The `Autotuner` takes the highest value of any metric for the best. Importing this module makes it
+take the lowest `latency`.
 """
 
+import importlib
 import json
+from functools import wraps
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +18,49 @@ from ..tuning import Tuner
 __all__ = ["ModelBasedTuner"]
 
 Experiment = dict[str, Any]
+
+
+def _speed(latency: float) -> float:
+    """DeepSpeed writes 0 or -1 for a run that gave no result."""
+    return 1 / latency if latency > 0 else 0
+
+
+class _Latency(float):
+    """Prints as the time that it is, and compares as a speed."""
+
+    def __lt__(self, other: float) -> bool:
+        return _speed(float(self)) < _speed(float(other))
+
+    def __gt__(self, other: float) -> bool:
+        return _speed(float(self)) > _speed(float(other))
+
+    def __le__(self, other: float) -> bool:
+        return not self > other
+
+    def __ge__(self, other: float) -> bool:
+        return not self < other
+
+
+def _rank_latency_as_speed() -> None:
+    """Every result that the Autotuner chooses among, its own too, passes `update_records`."""
+    try:
+        autotuner = importlib.import_module("deepspeed.autotuning.autotuner").Autotuner
+    except ImportError:
+        return
+    original = autotuner.update_records
+
+    @wraps(original)
+    def update_records(
+        self: Any, space_name: str, exp: Any, metric_val: Any, num_exps: int
+    ) -> None:
+        if self.metric() == "latency" and metric_val is not None:
+            metric_val = _Latency(metric_val)
+        original(self, space_name, exp, metric_val, num_exps)
+
+    autotuner.update_records = update_records
+
+
+_rank_latency_as_speed()
 
 
 class ModelBasedTuner:
