@@ -292,8 +292,8 @@ typedef struct plansmith_placement_sweep plansmith_placement_sweep;
 typedef struct plansmith_report plansmith_report;
 
 // A compiled graph. It serves one call at a time, from any thread, and refuses a second, also from
-// its own callbacks. The caller frees it with plansmith_runtime_free. A pipelined one owns two
-// threads, so it does not survive a fork.
+// its own callbacks. The caller frees it with plansmith_runtime_free. Its threads block the host's
+// signals. After a fork between two calls, the child may use and free it, and runs on one thread.
 typedef struct plansmith_runtime plansmith_runtime;
 
 // A graph and the host's code for it. The caller frees it with plansmith_runtime_program_free.
@@ -739,6 +739,8 @@ typedef struct plansmith_memory_buffer {
   const struct plansmith_memory_gap *gaps;
   // How many.
   size_t gap_count;
+  // NULL, or a name; each device has an arena of its own.
+  const char *device;
 } plansmith_memory_buffer;
 
 // How one call runs, and what it should take. The answer's JSON has the parts of each figure.
@@ -1030,7 +1032,8 @@ typedef struct plansmith_tuning_options {
   size_t prior_count;
   // NULL, or a file whose results the tuner starts with, and to which it appends each new one.
   const char *journal;
-  // NULL, or what is measured; a journal with results under another label is refused.
+  // NULL, or what is measured; a journal with results under another label is refused. So is one
+  // whose goal is _MIN, unless `goal` says so too. Its failures that have a cause are asked for again.
   const char *label;
 } plansmith_tuning_options;
 
@@ -2371,8 +2374,10 @@ plansmith_code plansmith_runtime_program_compile(const struct plansmith_runtime_
                                                  struct plansmith_error **error);
 
 // Gives an input, a weight or an output the host's memory, which must stay valid until the tensor is
-// bound anew. Memory of the tensor's device, format and alignment is used in place. Any other is
-// copied: an input's before each run, a weight's once, and back after each run if the graph writes it.
+// bound anew. Memory of the tensor's device and format, with the alignment of the graph and of every
+// tensor that shares it, is used in place. Any other is copied before each run, and back after it if
+// the graph writes it; a weight of another device or format is copied only once. A run refuses
+// bindings that overlap, unless it only reads them or the graph makes them share their memory.
 plansmith_code plansmith_runtime_bind(const struct plansmith_runtime *runtime,
                                       size_t tensor,
                                       const struct plansmith_runtime_binding *binding,
@@ -2476,8 +2481,8 @@ plansmith_code plansmith_tuning_tuner_new(const struct plansmith_tuning_space *s
                                           struct plansmith_tuning_tuner **tuner,
                                           struct plansmith_error **error);
 
-// The configuration to try next, which is then pending; SIZE_MAX when all are spent or a limit is
-// reached.
+// The configuration to try next, which is then pending; SIZE_MAX when all are spent, when a limit is
+// reached, or when many have failed for one cause and none has succeeded.
 plansmith_code plansmith_tuning_tuner_ask(struct plansmith_tuning_tuner *tuner,
                                           size_t *index,
                                           struct plansmith_error **error);

@@ -114,7 +114,8 @@ struct Model {
     std::vector<float> values;
   };
 
-  plansmith::memory::Graph graph;
+  // These kernels need no more alignment than this, so all bound memory is used in place.
+  plansmith::memory::Graph graph{"cpu", alignof(float)};
   std::vector<std::pair<plansmith::memory::Kernel, Kernel>> kernels;
   std::vector<Parameter> weights, caches;
   std::size_t tensors = 0, tokens, logits;

@@ -29,6 +29,7 @@ struct Buffer {
   std::uint64_t size = 0, alignment = 1;
   std::optional<std::uint64_t> offset = {}, hint = {};
   std::vector<Gap> gaps = {};
+  std::string device = {};
 };
 
 enum class Role : std::int32_t {
@@ -126,6 +127,7 @@ class Problem : public detail::Owner<plansmith_memory_problem, plansmith_memory_
     raw.bytes = buffer.size, raw.alignment = buffer.alignment;
     raw.offset = buffer.offset.value_or(raw.offset), raw.hint = buffer.hint.value_or(raw.hint);
     raw.gaps = buffer.gaps.data(), raw.gap_count = buffer.gaps.size();
+    raw.device = buffer.device.c_str();
     return detail::value<std::size_t>(plansmith_memory_problem_add_buffer, get(), &raw);
   }
 

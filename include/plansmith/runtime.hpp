@@ -23,10 +23,16 @@ inline void set_shape(View &view, std::initializer_list<std::int64_t> shape,
                       std::uint64_t element_bytes) {
   if (shape.size() > PLANSMITH_RUNTIME_MAX_RANK)
     throw Error(PLANSMITH_ERROR_LIMIT, "too many dimensions");
-  view.rank = shape.size();
+  const bool is_empty = std::find(shape.begin(), shape.end(), 0) != shape.end();
+  std::uint64_t bytes = is_empty ? 0 : element_bytes;
+  for (const auto extent : shape) {
+    if (extent < 0) throw Error(PLANSMITH_ERROR_INVALID, "a dimension is negative");
+    if (bytes > 0 && static_cast<std::uint64_t>(extent) > UINT64_MAX / bytes)
+      throw Error(PLANSMITH_ERROR_LIMIT, "the shape has more than 2^64 bytes");
+    bytes *= static_cast<std::uint64_t>(extent);
+  }
+  view.rank = shape.size(), view.bytes = bytes;
   std::copy(shape.begin(), shape.end(), view.shape);
-  view.bytes = element_bytes;
-  for (const auto extent : shape) view.bytes *= static_cast<std::uint64_t>(extent);
 }
 
 // As plansmith_runtime_kernel. With no launch it is skipped.

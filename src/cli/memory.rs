@@ -40,7 +40,8 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     }
     let plan = arguments
         .search
-        .run(|bytes| output::bytes(bytes as u64), |control| input.plan(&options, control))?;
+        .run(|bytes| output::bytes(bytes as u64), |control| input.plan(&options, control))
+        .map_err(|error| error.at(arguments.input.display()))?;
     let fits = plan.status.has_answer();
     output::save(arguments.output.as_deref().filter(|_| fits), || input.plan_to_csv(&plan))?;
     output::save(arguments.plot.as_deref(), || Ok(plan.to_svg()))?;
@@ -80,6 +81,12 @@ fn report(plan: &Plan) -> String {
             ]
         });
         lines.push(output::table(&["device", "buffers", "arena", "lower bound", "gap"], 1, rows));
+    }
+    if !plan.carried_columns.is_empty() {
+        lines.push(format!(
+            "Carried along, not read: {}",
+            printable(&plan.carried_columns.join(", "))
+        ));
     }
     lines.join("\n\n")
 }

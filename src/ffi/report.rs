@@ -27,8 +27,8 @@ pub unsafe extern "C" fn plansmith_report_parse(
     report: Option<&mut *mut plansmith_report>,
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
-    // SAFETY: the caller gives a C string.
     put_handle(report, error, || {
+        // SAFETY: the caller gives a C string.
         Report::parse(unsafe { text(json, "json") }?).map(plansmith_report)
     })
 }

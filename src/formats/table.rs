@@ -131,6 +131,11 @@ pub(crate) fn as_text(cell: &str) -> Cow<'_, str> {
     }
 }
 
+/// The inverse of [`as_text`].
+pub(crate) fn from_text(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| as_text(rest) == cell).unwrap_or(cell)
+}
+
 /// Comma-separated text of rows of cells, the header first.
 pub(crate) fn to_csv(
     rows: impl IntoIterator<Item = impl IntoIterator<Item: AsRef<str>>>,

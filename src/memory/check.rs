@@ -53,8 +53,13 @@ pub(super) fn check_buffers(buffers: &[Buffer], offsets: &[u64], options: &Optio
         }
         _ => misplaced(&buffer.id, offset, buffer.size, buffer.alignment, options),
     });
-    let height = placed.clone().map(|(buffer, offset)| offset.saturating_add(buffer.size)).max();
-    Verdict::new(alone.or_else(|| first_overlap(placed)), height.unwrap_or(0))
+    let mut heights = BTreeMap::new();
+    for (buffer, offset) in placed.clone() {
+        let height = heights.entry(&buffer.device).or_insert(0);
+        *height = offset.saturating_add(buffer.size).max(*height);
+    }
+    let bytes = heights.into_values().fold(0, u64::saturating_add);
+    Verdict::new(alone.or_else(|| first_overlap(placed)), bytes)
 }
 
 /// Replays the buffers' lives, keeping the bytes in use in a sorted map.
@@ -64,14 +69,15 @@ pub(super) fn first_overlap<'a>(placed: impl Iterator<Item = (&'a Buffer, u64)>)
         for (time, bytes) in buffer.uses() {
             let (from, to) = (offset + bytes.start, offset + bytes.end);
             events.extend([
-                (time.start, true, from, to, &buffer.id),
-                (time.end, false, from, to, &buffer.id),
+                (time.start, true, from, to, buffer),
+                (time.end, false, from, to, buffer),
             ]);
         }
     }
     events.sort_by_key(|&(time, starts, ..)| (time, starts));
-    let mut in_use = BTreeMap::new();
-    for (time, starts, from, to, id) in events {
+    let mut devices = BTreeMap::new();
+    for (time, starts, from, to, Buffer { id, device, .. }) in events {
+        let in_use = devices.entry(device).or_insert_with(BTreeMap::new);
         if !starts {
             in_use.remove(&from);
             continue;

@@ -16,6 +16,7 @@
 //! ```
 
 mod check;
+mod columns;
 mod graph;
 mod input;
 mod pack;
@@ -25,7 +26,7 @@ mod problem;
 mod sheet;
 
 pub use check::Verdict;
-pub(crate) use graph::Analysis;
+pub(crate) use graph::{Analysis, Effects};
 pub use graph::{Graph, Kernel, Role, Tensor};
 pub use input::Input;
 pub use plan::{Arena, Options, Placement, Plan};
@@ -36,6 +37,7 @@ use crate::base::error::check_limit;
 
 /// The most buffers, gaps, tensors or kernels in one problem.
 const MAX_COUNT: usize = 10_000_000;
+const MAX_DEVICES: usize = 256;
 
 /// Adds `more` to a problem's running total of bytes, which must leave room for any sum of offsets.
 fn add_bytes(total: u64, more: [u64; 3]) -> Result<u64> {

@@ -9,7 +9,7 @@ use super::picture::Patch;
 use crate::base::error::{bail, ensure};
 use crate::base::watch::Watch;
 use crate::formats::json;
-use crate::{Result, Status};
+use crate::{Result, Status, Summary};
 
 /// How many of the buffers at the peak a reason names.
 const NAMED_IN_REASON: usize = 8;
@@ -35,6 +35,7 @@ impl Options {
 #[non_exhaustive]
 pub struct Plan {
     /// `Optimal` when no arena can be smaller; `Infeasible` or `Unknown` when it does not fit.
+    #[serde(skip)]
     pub status: Status,
     /// The sum over the arenas.
     pub arena_bytes: u64,
@@ -43,6 +44,7 @@ pub struct Plan {
     /// The capacity that was asked for.
     pub capacity_bytes: Option<u64>,
     /// The work done: roughly, buffers placed.
+    #[serde(skip)]
     pub evaluations: u64,
     /// Why there is no valid answer.
     pub reason: Option<String>,
@@ -50,6 +52,9 @@ pub struct Plan {
     pub arenas: Vec<Arena>,
     /// The buffers in their order; for a graph, its tensors and then each kernel's workspaces.
     pub placements: Vec<Placement>,
+    /// A table's columns that only label its rows, and were not read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub carried_columns: Vec<String>,
     #[serde(skip)]
     pub(super) patches: Vec<Patch>,
 }
@@ -58,7 +63,7 @@ pub struct Plan {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Arena {
-    /// Empty for a list of buffers.
+    /// Empty for buffers that name none.
     pub device: String,
     /// The end of the highest buffer.
     pub bytes: u64,
@@ -95,9 +100,24 @@ impl Placement {
 }
 
 impl Plan {
+    /// The objective is `arena_bytes`, if the plan fits.
+    pub fn summary(&self) -> Summary {
+        let objective = self.status.has_answer().then_some(self.arena_bytes as f64);
+        let bound = (!self.arenas.is_empty()).then_some(self.lower_bound_bytes as f64);
+        Summary::new(self.status, objective, bound, self.evaluations)
+    }
+
     /// The object that `plansmith memory --json` prints.
     pub fn to_json(&self) -> String {
-        json::to_string(self)
+        /// Millions of placements are written without a tree of them in between.
+        #[derive(Serialize)]
+        struct Object<'a> {
+            #[serde(flatten)]
+            summary: Summary,
+            #[serde(flatten)]
+            plan: &'a Plan,
+        }
+        json::to_string(&Object { summary: self.summary(), plan: self })
     }
 
     /// The placements' offsets, with 0 for memory that the host owns.
@@ -119,6 +139,7 @@ impl Plan {
             reason: None,
             arenas: Vec::new(),
             placements: Vec::new(),
+            carried_columns: Vec::new(),
             patches: Vec::new(),
         }
     }

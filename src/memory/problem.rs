@@ -1,13 +1,13 @@
 //! Buffers with lifetimes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::check::{Verdict, check_buffers, first_overlap};
 use super::pack::{Item, Piece, Shapes};
 use super::plan::{Layout, Options, Placement, Plan};
 use super::sheet::Sheet;
-use super::{MAX_COUNT, add_bytes};
+use super::{MAX_COUNT, MAX_DEVICES, add_bytes};
 use crate::base::error::{check_limit, ensure};
 use crate::base::watch::Watch;
 use crate::{Control, Result};
@@ -30,6 +30,8 @@ pub struct Buffer {
     pub hint: Option<u64>,
     /// Times inside the lifetime when it needs none, or only some, of its bytes.
     pub gaps: Vec<Gap>,
+    /// Each device has an arena of its own. Empty by default.
+    pub device: String,
 }
 
 /// A pause in a buffer's life.
@@ -53,12 +55,18 @@ impl Buffer {
             offset: None,
             hint: None,
             gaps: Vec::new(),
+            device: String::new(),
         }
     }
 
     /// Sets the alignment.
     pub fn with_alignment(self, alignment: u64) -> Self {
         Self { alignment, ..self }
+    }
+
+    /// Sets the device.
+    pub fn with_device(self, device: impl Into<String>) -> Self {
+        Self { device: device.into(), ..self }
     }
 
     /// Fixes the offset.
@@ -106,11 +114,13 @@ impl Buffer {
     }
 }
 
-/// Buffers that share one arena.
+/// Buffers that share one arena, or one for each device.
 #[derive(Debug, Clone, Default)]
 pub struct Problem {
     buffers: Vec<Buffer>,
     ids: HashSet<String>,
+    /// The index of each device's arena.
+    arenas: HashMap<String, usize>,
     total_bytes: u64,
     gaps: usize,
     /// The table it was read from, whose columns its output keeps.
@@ -132,11 +142,15 @@ impl Problem {
             buffer.validate()?;
             check_limit("buffers", self.buffers.len() + 1, MAX_COUNT)?;
             check_limit("gaps", self.gaps + buffer.gaps.len(), MAX_COUNT)?;
+            let is_new = !self.arenas.contains_key(&buffer.device);
+            check_limit("devices", self.arenas.len() + usize::from(is_new), MAX_DEVICES)?;
             let start = buffer.offset.or(buffer.hint).unwrap_or(0);
             add_bytes(self.total_bytes, [buffer.size, buffer.alignment - 1, start])
         };
         self.total_bytes = admit().map_err(|error| error.at(format!("buffer {:?}", buffer.id)))?;
         self.gaps += buffer.gaps.len();
+        let next = self.arenas.len();
+        self.arenas.entry(buffer.device.clone()).or_insert(next);
         self.ids.insert(buffer.id.clone());
         self.buffers.push(buffer);
         Ok(self.buffers.len() - 1)
@@ -153,9 +167,13 @@ impl Problem {
         if let Some(reason) = self.contradiction() {
             return Ok(Plan::impossible(reason, options));
         }
-        let mut shapes = Shapes::default();
-        let mut layout = Layout::new(vec![String::new()]);
+        let mut devices = vec![String::new(); self.arenas.len().max(1)];
+        self.arenas.iter().for_each(|(name, &arena)| devices[arena].clone_from(name));
+        let mut problems = vec![Shapes::default(); devices.len()];
+        let mut layout = Layout::new(devices);
         for (index, buffer) in self.buffers.iter().enumerate() {
+            let arena = self.arenas[&buffer.device];
+            let shapes = &mut problems[arena];
             shapes.add_item(Item {
                 size: buffer.size as i64,
                 alignment: buffer.alignment as i64,
@@ -164,14 +182,15 @@ impl Problem {
             });
             for (time, bytes) in buffer.uses() {
                 shapes.add_piece(Piece::new(time, bytes.start as i64..bytes.end as i64), &[]);
-                layout.piece_names[0].push(index);
+                layout.piece_names[arena].push(index);
             }
             layout.add(
                 Placement::new(&buffer.id, buffer.lifetime.clone(), buffer.size),
-                Some((0, index, 0)),
+                Some((arena, shapes.items.len() - 1, 0)),
             );
         }
-        Ok(layout.solve(&[shapes], options, &watch))
+        let carried_columns = self.sheet.as_ref().map_or(Vec::new(), |sheet| sheet.labels.clone());
+        Ok(Plan { carried_columns, ..layout.solve(&problems, options, &watch) })
     }
 
     /// Checks offsets from any source, one for each buffer, with none of the planner's code.

@@ -4,31 +4,29 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
+use super::columns::{self, ALIGNMENT, DEVICE, GAPS, HINT, ID, LOWER, OFFSET, SIZE, UPPER};
 use super::plan::Plan;
 use super::problem::{Buffer, Gap, Problem};
 use crate::base::error::{bail, ensure};
 use crate::formats::files;
 use crate::formats::quantity::{self, signed};
-use crate::formats::table::{Row, Table, as_text, to_csv};
+use crate::formats::table::{Row, Table, as_text, from_text, to_csv};
 use crate::{Error, Result};
-
-const ID: &[&str] = &["id", "buffer", "buffer_id"];
-const LOWER: &[&str] = &["lower", "begin", "start"];
-const UPPER: &[&str] = &["upper", "end"];
-const OTHERS: &[&str] = &["size", "alignment", "hint", "gaps", "offset"];
 
 /// A table as it was read, so that a plan can be written back under the same columns.
 #[derive(Debug, Clone)]
 pub(super) struct Sheet {
     header: Vec<String>,
     offset_column: Option<usize>,
+    /// The columns that were not read.
+    pub labels: Vec<String>,
     /// All cells end to end, row by row.
     text: String,
     cell_ends: Vec<u32>,
 }
 
 impl Sheet {
-    fn new(table: &Table) -> Self {
+    fn new(table: &Table, labels: Vec<String>, offset_column: Option<usize>) -> Self {
         let (mut text, mut cell_ends) = (String::new(), vec![0]);
         for row in &table.rows {
             for column in 0..table.header.len() {
@@ -36,12 +34,7 @@ impl Sheet {
                 cell_ends.push(text.len() as u32);
             }
         }
-        Self {
-            header: table.header.clone(),
-            offset_column: table.column("offset"),
-            text,
-            cell_ends,
-        }
+        Self { header: table.header.clone(), offset_column, labels, text, cell_ends }
     }
 
     fn rows(&self) -> usize {
@@ -61,25 +54,32 @@ struct Columns {
     lower: usize,
     upper: usize,
     size: usize,
-    /// 1 under the header `end`, whose times, and those of gaps, are the last ones inside.
+    /// 1 under the header `end` or `last_use`, whose times, and those of gaps, are the last ones inside.
     inclusive: i64,
-    optional: [Option<usize>; 4],
+    optional: [Option<usize>; 5],
 }
 
 impl Columns {
     fn find(table: &Table) -> Result<Self> {
+        let upper = UPPER.require(table)?;
         Ok(Self {
-            id: one_of(table, ID)?,
-            lower: one_of(table, LOWER)?,
-            upper: one_of(table, UPPER)?,
-            size: one_of(table, &["size"])?,
-            inclusive: i64::from(table.column("end").is_some()),
-            optional: ["alignment", "hint", "gaps", "offset"].map(|name| table.column(name)),
+            id: ID.require(table)?,
+            lower: LOWER.require(table)?,
+            upper,
+            size: SIZE.require(table)?,
+            inclusive: i64::from(table.column("upper") != Some(upper)),
+            optional: [
+                ALIGNMENT.find(table)?,
+                HINT.find(table)?,
+                GAPS.find(table)?,
+                OFFSET.find(table)?,
+                DEVICE.find(table)?,
+            ],
         })
     }
 
     fn buffer(&self, table: &Table, row: &Row) -> Result<Buffer> {
-        let [alignment, hint, gaps, offset] = self.optional;
+        let [alignment, hint, gaps, offset, device] = self.optional;
         let empty = |column: usize| {
             Error::invalid(format!(
                 "line {}, column {}: the cell is empty",
@@ -91,7 +91,8 @@ impl Columns {
             .read(row, Some(self.upper), |cell| self.end(lower, cell))?
             .ok_or_else(|| empty(self.upper))?;
         Ok(Buffer {
-            id: row.cell(self.id).to_owned(),
+            id: from_text(row.cell(self.id)).to_owned(),
+            device: device.map_or("", |column| from_text(row.cell(column))).to_owned(),
             lifetime: lower..upper,
             size: table.read(row, Some(self.size), bytes)?.ok_or_else(|| empty(self.size))?,
             alignment: table.read(row, alignment, bytes)?.unwrap_or(1),
@@ -128,18 +129,6 @@ impl Columns {
     }
 }
 
-/// The one column that has any of these names.
-fn one_of(table: &Table, names: &[&str]) -> Result<usize> {
-    let found: Vec<usize> = names.iter().filter_map(|name| table.column(name)).collect();
-    match found[..] {
-        [column] => Ok(column),
-        [] => bail!("the header has no column {}", names.join(" or ")),
-        [a, b, ..] => {
-            bail!("the columns {} and {} mean the same; keep one", table.header[a], table.header[b])
-        }
-    }
-}
-
 /// Whether the last buffer is named like a spreadsheet's sum, and is as large as all others together.
 fn ends_in_total(buffers: &[Buffer]) -> bool {
     buffers.split_last().is_some_and(|(last, others)| {
@@ -163,8 +152,9 @@ fn hinted(cell: &str) -> Result<Option<u64>> {
 impl Problem {
     /// Reads MiniMalloc's CSV.
     pub fn parse(text: &str) -> Result<Self> {
-        let table = Table::parse(text, &[ID, LOWER, UPPER, OTHERS].concat())?;
+        let table = Table::parse(text, &columns::known_names())?;
         let columns = Columns::find(&table)?;
+        let labels = columns::labels(&table)?;
         let mut problem = Self::new();
         for row in &table.rows {
             let id = row.cell(columns.id);
@@ -178,7 +168,7 @@ impl Problem {
                 row.line
             );
         }
-        problem.sheet = Some(Sheet::new(&table));
+        problem.sheet = Some(Sheet::new(&table, labels, OFFSET.find(&table)?));
         Ok(problem)
     }
 
@@ -232,8 +222,8 @@ impl Problem {
 
 /// The offset that a plan's table gives each of `ids`; 0 where there is no id.
 pub(super) fn read_offsets(text: &str, ids: &[Option<String>]) -> Result<Vec<u64>> {
-    let table = Table::parse(text, &[ID, &["offset"]].concat())?;
-    let (id_column, offset_column) = (one_of(&table, ID)?, one_of(&table, &["offset"])?);
+    let table = Table::parse(text, &ID.all().chain(OFFSET.all()).collect::<Vec<_>>())?;
+    let (id_column, offset_column) = (ID.require(&table)?, OFFSET.require(&table)?);
     let mut given = HashMap::new();
     for row in &table.rows {
         let id = row.cell(id_column);
@@ -257,7 +247,7 @@ type Column = (&'static str, fn(&Buffer) -> String);
 
 fn used_columns(buffers: &[Buffer]) -> Vec<Column> {
     let any = |has: fn(&Buffer) -> bool| buffers.iter().any(has);
-    let columns: [(bool, Column); 7] = [
+    let columns: [(bool, Column); 8] = [
         (true, ("id", |buffer| buffer.id.clone())),
         (true, ("lower", |buffer| buffer.lifetime.start.to_string())),
         (true, ("upper", |buffer| buffer.lifetime.end.to_string())),
@@ -268,6 +258,7 @@ fn used_columns(buffers: &[Buffer]) -> Vec<Column> {
             ("hint", |buffer| buffer.hint.map_or(-1, i128::from).to_string()),
         ),
         (any(|buffer| !buffer.gaps.is_empty()), ("gaps", gaps_cell)),
+        (any(|buffer| !buffer.device.is_empty()), ("device", |buffer| buffer.device.clone())),
     ];
     columns.into_iter().filter_map(|(used, column)| used.then_some(column)).collect()
 }

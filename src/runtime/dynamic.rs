@@ -60,6 +60,7 @@ impl Dynamic {
 
     /// A run has been cut short.
     pub fn forget(&mut self) {
+        self.pipeline.notice_fork();
         self.pipeline.finish();
         for task in &self.pipeline.shared.tasks {
             let mut task = task.lock();
@@ -73,6 +74,7 @@ impl Dynamic {
     }
 
     pub fn run(&mut self, store: &mut Store, ports: &mut Ports) -> Result<()> {
+        self.pipeline.notice_fork();
         let shared = self.pipeline.shared.clone();
         let schedule = &*shared.schedule;
         shared.is_traced.store(store.devices.timeline.is_some(), Relaxed);

@@ -7,7 +7,7 @@ use super::call::View;
 use super::program::{Kernel, Program};
 use crate::Result;
 use crate::base::error::{bail, ensure};
-use crate::memory::{self, Analysis, Graph, Role, Tensor};
+use crate::memory::{self, Analysis, Effects, Graph, Role, Tensor};
 
 /// What a kernel of the rewritten graph does.
 pub(super) enum Action {
@@ -61,6 +61,14 @@ pub(super) fn lower(program: &mut Program) -> Result<Lowered> {
             ),
         });
     let kernels: Vec<Kernel> = kernels.collect::<Result<_>>()?;
+    let effects = |index: usize| {
+        let Kernel { launch, reads_values, .. } = &kernels[index];
+        Effects { reads: launch.is_some() || *reads_values, writes: launch.is_some() }
+    };
+    let is_dynamic = kernels.iter().any(Kernel::is_dynamic);
+    if let Some(hazard) = source.hazard_in_sequence(&analysis, is_dynamic, effects) {
+        bail!("{hazard}");
+    }
     let mut lowering = Lowering {
         lowered: Lowered {
             graph: pinned_tensors(source, &analysis, &kernels)?,

@@ -85,6 +85,8 @@ impl Shared {
                     },
                 );
                 done += 1;
+                // The host may fork as soon as its run has ended, and no lock may be held then.
+                shapes.take_if(|_| done == allowed);
                 to.raise(done);
             }
         }
@@ -98,6 +100,8 @@ pub(super) struct Pipeline {
     /// The counters' value at the start of this run.
     base: u64,
     resized: u64,
+    /// The process that has the threads.
+    owner: u32,
 }
 
 impl Pipeline {
@@ -112,19 +116,30 @@ impl Pipeline {
             inferred: Counter::default(),
             resized: Counter::default(),
         };
-        let mut pipeline =
-            Self { shared: Arc::new(shared), threads: Vec::new(), base: 0, resized: 0 };
+        let mut pipeline = Self {
+            shared: Arc::new(shared),
+            threads: Vec::new(),
+            base: 0,
+            resized: 0,
+            owner: std::process::id(),
+        };
         for stage in [Stage::Infer, Stage::Resize].into_iter().filter(|_| is_threaded) {
             let shared = pipeline.shared.clone();
-            let thread = thread::Builder::new()
-                .name(format!("plansmith {}", stage.name()))
-                .spawn(move || shared.serve(stage));
+            let builder = thread::Builder::new().name(format!("plansmith {}", stage.name()));
+            let thread = without_signals(|| builder.spawn(move || shared.serve(stage)));
             let thread = thread.map_err(|cause| {
                 Error::new(ErrorKind::OutOfMemory, format!("starting a thread: {cause}"))
             });
             pipeline.threads.push(thread?);
         }
         Ok(pipeline)
+    }
+
+    /// In a forked child the threads are gone, and the stages run on the caller's from then on.
+    pub fn notice_fork(&mut self) {
+        if !self.threads.is_empty() && self.owner != std::process::id() {
+            self.threads.drain(..).for_each(std::mem::forget);
+        }
     }
 
     /// Lets the stages work on this run's tasks below `end`.
@@ -164,9 +179,30 @@ impl Pipeline {
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
-        self.shared.admitted.raise(CLOSED);
+        self.notice_fork();
+        if !self.threads.is_empty() {
+            self.shared.admitted.raise(CLOSED);
+        }
         for thread in self.threads.drain(..) {
             let _ = thread.join();
         }
+    }
+}
+
+/// Runs `spawn` with signals blocked, which its thread inherits, so that the host's go to the host.
+#[allow(unsafe_code)]
+fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+    // SAFETY: both sets are plain data, and only this thread's mask changes, until it is put back.
+    unsafe {
+        let [mut blocked, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&mut blocked);
+        // A callback's own fault must still reach the host's handler.
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
+            libc::sigdelset(&mut blocked, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        let spawned = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        spawned
     }
 }

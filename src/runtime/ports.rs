@@ -55,8 +55,20 @@ struct Port {
     is_whole: bool,
     bound: Option<End>,
     in_place: bool,
+    /// Whether the memory has the tensor's device and format.
+    is_native: bool,
     /// For a weight, whether our copy is up to date. For an output, whether it can be read.
     is_current: bool,
+}
+
+/// The addresses of a binding.
+#[derive(Clone, Copy)]
+struct Extent {
+    device: usize,
+    start: usize,
+    end: usize,
+    tensor: usize,
+    is_written: bool,
 }
 
 pub(super) struct Ports {
@@ -66,6 +78,10 @@ pub(super) struct Ports {
     pub results: Vec<View>,
     /// The inputs that a run has to attend to: the newly bound, and those that are copied.
     pending: Vec<usize>,
+    /// Whether no binding has moved since they were last compared.
+    are_apart: bool,
+    /// Kept so that comparing them allocates nothing.
+    extents: [Vec<Extent>; 2],
 }
 
 impl Ports {
@@ -83,7 +99,16 @@ impl Ports {
             let is_alone = home.keeping == Keeping::Output && !home.is_group && sharers[unit] == 1;
             let is_whole =
                 role.is_hosts() || (is_alone && offset == 0 && tensors[tensor].bytes == home.bytes);
-            Port { tensor, unit, role, is_whole, bound: None, in_place: false, is_current: false }
+            Port {
+                tensor,
+                unit,
+                role,
+                is_whole,
+                bound: None,
+                in_place: false,
+                is_native: false,
+                is_current: false,
+            }
         };
         let with = |wanted: fn(Role) -> bool| {
             (0..tensors.len()).filter(|&at| wanted(tensors[at].role)).map(port).collect::<Vec<_>>()
@@ -94,6 +119,8 @@ impl Ports {
             pending: (0..inputs.len()).collect(),
             inputs,
             outputs,
+            are_apart: false,
+            extents: Default::default(),
         }
     }
 
@@ -135,17 +162,20 @@ impl Ports {
             );
         }
         let keeps_shape = view.bytes == declared.bytes && (is_static || view.shape().is_empty());
+        let place = |end: End| (end.view.data, end.view.bytes, end.device);
+        self.are_apart &= port.bound.map(place) == Some((view.data, view.bytes, device));
         port.bound = Some(End {
-            view: if keeps_shape { declared.at(view.data) } else { view },
+            view: if keeps_shape || is_static { declared.at(view.data) } else { view },
             device,
             format: binding.format,
         })
         .filter(|_| input.is_some() || !view.data.is_null());
         let was_pending = !port.is_current || !port.in_place;
+        port.is_native = (device, binding.format) == (home, schedule.formats[tensor]);
         port.in_place = port.is_whole
             && port.bound.is_some()
-            && (device, binding.format) == (home, schedule.formats[tensor])
-            && (view.data.addr() as u64).is_multiple_of(schedule.graph.tensors()[tensor].alignment);
+            && port.is_native
+            && (view.data.addr() as u64).is_multiple_of(schedule.units[port.unit].alignment);
         if let Some(index) = input {
             port.is_current = false;
             self.pending.extend((!was_pending).then_some(index));
@@ -175,6 +205,44 @@ impl Ports {
         Ok(())
     }
 
+    /// Fails if a run would write memory that is bound to another tensor too. This cannot be done
+    /// in `bind`, since a host that swaps two buffers binds one of them twice for a moment.
+    pub fn ensure_apart(&mut self, schedule: &Schedule) -> Result<()> {
+        if self.are_apart {
+            return Ok(());
+        }
+        let extent = |port: &Port| {
+            let End { view, device, .. } = port.bound.filter(|end| !end.view.data.is_null())?;
+            let is_written = port.role == Role::Output || schedule.units[port.unit].is_written;
+            let (start, tensor) = (view.data.addr(), port.tensor);
+            let end = start.saturating_add(view.bytes as usize);
+            (start < end).then_some(Extent { device, start, end, tensor, is_written })
+        };
+        // Two tensors are meant to overlap if their bindings put their one unit at one address.
+        let anchor = |extent: &Extent| {
+            let (unit, offset) = schedule.homes[extent.tensor];
+            (unit, extent.start.wrapping_sub(offset as usize))
+        };
+        let [extents, open] = &mut self.extents;
+        extents.clear();
+        extents.extend(self.inputs.iter().chain(&self.outputs).filter_map(extent));
+        extents.sort_unstable_by_key(|extent| (extent.device, extent.start));
+        open.clear();
+        for next in extents.iter() {
+            open.retain(|other| other.device == next.device && other.end > next.start);
+            let clashes = |other: &&Extent| {
+                (other.is_written || next.is_written) && anchor(other) != anchor(next)
+            };
+            if let Some(other) = open.iter().find(clashes) {
+                let [a, b] = [other.tensor, next.tensor].map(|tensor| schedule.name(tensor));
+                bail!("{a} and {b} are bound to overlapping memory, and the run writes it");
+            }
+            open.push(*next);
+        }
+        self.are_apart = true;
+        Ok(())
+    }
+
     /// Gives the inputs and weights their addresses, copying those that cannot be used in place.
     /// Tells `moved` each unit whose address may have changed.
     pub fn open(
@@ -186,7 +254,8 @@ impl Ports {
         for &index in &self.pending {
             let port = &mut self.inputs[index];
             let Some(bound) = port.bound.filter(|end| !end.view.data.is_null()) else { continue };
-            if port.is_current && port.role == Role::Weight {
+            // Memory that is only misaligned acts as if it were used in place.
+            if port.is_current && port.role == Role::Weight && !port.is_native {
                 continue;
             }
             store.lend(port.unit, port.in_place.then_some(&bound.view));

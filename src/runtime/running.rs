@@ -14,6 +14,7 @@ use super::report::Report;
 use super::schedule::Schedule;
 use super::store::{Layout, Store};
 use crate::base::error::{bail, ensure};
+use crate::memory::Analysis;
 use crate::{Control, Result};
 
 enum Engine {
@@ -67,8 +68,10 @@ impl Runtime {
 
     /// Gives an input, a weight or an output the host's memory, for this run and all later ones.
     ///
-    /// Memory of the tensor's device, format and alignment is used in place. Any other is copied:
-    /// an input's before each run, a weight's once, and back after each run if the graph writes it.
+    /// Memory of the tensor's device and format, with the alignment of the graph and of every tensor
+    /// that shares it, is used in place. Any other is copied before each run, and back after it if
+    /// the graph writes it; a weight of another device or format is copied only once. A run refuses
+    /// bindings that overlap, unless it only reads them or the graph makes them share their memory.
     ///
     /// # Safety
     /// The memory stays valid, and nothing else uses it during a run, until the tensor is bound anew.
@@ -89,6 +92,7 @@ impl Runtime {
             self.release()?;
         }
         self.ports.ensure_bound(&self.schedule)?;
+        self.ports.ensure_apart(&self.schedule)?;
         self.is_running = true;
         let outcome = match &mut self.engine {
             Engine::Fixed(fixed) => fixed.run(&self.schedule, &mut self.store, &mut self.ports),
@@ -204,6 +208,7 @@ fn as_it_is(program: &Program) -> Result<Lowered> {
             program.graph.kernels()[index].name
         );
     }
+    program.graph.refuse_hazards(&Analysis::new(&program.graph)?)?;
     Ok(Lowered {
         graph: program.graph.clone(),
         origins: (0..program.kernels.len()).collect(),

@@ -58,4 +58,14 @@ int main() {
   moved.run_traced();
   CHECK(output == 42 && moved.chrome_trace().find("twice") != std::string::npos);
   CHECK(moved.dry_run_bytes("gpu") == 4);
+
+  runtime::View view{};
+  for (const std::int64_t extent : {std::int64_t{1} << 31, std::int64_t{-1}}) {
+    try {
+      runtime::set_shape(view, {extent, extent}, 4);
+      CHECK(false);
+    } catch (const Error &) {
+      CHECK(view.rank == 0);
+    }
+  }
 }

@@ -135,6 +135,12 @@ fn a_graph_survives_its_file() {
     );
 }
 
+/// The last of the in-place results that follow from a tensor.
+fn latest(graph: &Graph, tensor: usize) -> usize {
+    let next = graph.tensors().iter().position(|other| other.base == Some(tensor));
+    next.map_or(tensor, |next| latest(graph, next))
+}
+
 /// Kernel `k` writes tensor `k`.
 fn random_graph(rng: &mut Pcg64Mcg, count: usize) -> Graph {
     let mut graph = Graph::new("gpu", 1).unwrap();
@@ -144,14 +150,18 @@ fn random_graph(rng: &mut Pcg64Mcg, count: usize) -> Graph {
             let picks = if index == 0 { 0 } else { rng.random_range(0..=most) };
             (0..picks).map(|_| rng.random_range(index.saturating_sub(6)..index)).collect()
         };
-        let kernel = Kernel::new(format!("k{index}"), &earlier(2), &[index]);
-        let kernel = kernel.with_after(&earlier(1)).with_shape_inputs(&earlier(1));
+        let inputs: Vec<usize> =
+            earlier(2).into_iter().map(|input| latest(&graph, input)).collect();
+        let kernel = Kernel::new(format!("k{index}"), &inputs, &[index]);
+        let mut kernel = kernel.with_after(&earlier(1)).with_shape_inputs(&earlier(1));
         let mut tensor = Tensor::new(format!("t{index}"), rng.random_range(1..4));
         match (rng.random_range(0..12), kernel.inputs.first()) {
             (0, _) => tensor.role = Role::Output,
             (1, _) => tensor.role = Role::Lifelong,
-            (2 | 3, Some(&base)) => {
-                (tensor.base, tensor.bytes) = (Some(base), graph.tensors()[base].bytes)
+            (2 | 3, Some(&base)) if graph.tensors()[base].role != Role::Output => {
+                (tensor.base, tensor.bytes) = (Some(base), graph.tensors()[base].bytes);
+                let reads = |other: &usize| graph.kernels()[*other].inputs.contains(&base);
+                kernel.after.extend((0..index).filter(reads));
             }
             _ => {}
         }

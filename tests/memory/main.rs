@@ -7,6 +7,7 @@ mod common;
 mod command;
 mod exact;
 mod graphs;
+mod hazards;
 mod literal;
 mod sheets;
 

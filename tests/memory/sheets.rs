@@ -98,3 +98,52 @@ fn the_ends_of_time_and_an_empty_table_are_planned() {
         assert!(plan.to_svg().contains("</svg>"));
     }
 }
+
+#[test]
+fn other_spellings_are_honoured_and_labels_are_listed() {
+    let text =
+        "Name,layer,first_use,last_use,bytes,Align,note_bank\nA,x,0,1,100,64,\nB,y,1,2,81,64,\n";
+    let plan = Problem::parse(text).unwrap().plan(&Options::default(), &counted(1000)).unwrap();
+    assert_eq!((plan.offsets(), plan.arena_bytes), (vec![0, 128], 209));
+    assert_eq!(plan.carried_columns, ["layer", "note_bank"]);
+    let start = r#"{"status":"optimal","objective":209.0,"bound":209.0,"gap":0.0,"evaluations":"#;
+    assert!(plan.to_json().starts_with(start));
+}
+
+#[test]
+fn a_column_that_may_change_the_plan_is_never_dropped() {
+    for (column, cause) in [
+        ("alignmnet", "is it alignment?"),
+        ("ofset", "is it offset?"),
+        ("Alignment (B)", "is it alignment?"),
+        ("requiredAlign", "may change the plan"),
+        ("alias_of", "may change the plan"),
+        ("align,alignment", "mean the same"),
+    ] {
+        let error =
+            Problem::parse(&format!("id,lower,upper,size,{column}\na,0,1,1,8")).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn each_device_has_its_arena() {
+    let text =
+        "id,lower,upper,size,device,offset\nA,0,2,100,sram,0\nB,1,3,80,dram,0\nC,0,9,1,sram,";
+    let problem = Problem::parse(text).unwrap();
+    let plan = problem.plan(&Options::default(), &counted(1000)).unwrap();
+    let arenas: Vec<_> = plan.arenas.iter().map(|arena| (&*arena.device, arena.bytes)).collect();
+    assert_eq!(arenas, [("sram", 101), ("dram", 80)]);
+    let verdict = problem.check(&plan.offsets(), &Options::default()).unwrap();
+    assert_eq!((verdict.valid, verdict.arena_bytes), (true, 181));
+    assert!(!problem.check(&[0, 0, 0], &Options::default()).unwrap().valid);
+}
+
+#[test]
+fn ids_that_look_like_formulas_come_back_as_they_were() {
+    let problem =
+        Problem::parse("id,lower,upper,size\n-a,0,1,1\n=b,0,1,1\n'c,0,1,1\n-1,0,1,1").unwrap();
+    let written = problem.to_csv(None).unwrap();
+    assert!(written.contains("'=b"));
+    assert_eq!(Problem::parse(&written).unwrap().buffers(), problem.buffers());
+}

@@ -116,3 +116,12 @@ def test_the_graph_can_be_launched_whole():
     runtime.bind("x", np.ones(4))
     runtime.run()
     assert runtime.output("y").array(float).tolist() == [7] * 4
+
+
+@pytest.mark.parametrize("shape", [np.array([2**31, 2**31]), [-1, -1]])
+def test_a_shape_does_not_wrap(shape):
+    wrapping = Kernel(double, infer=lambda call: call.outputs[0].set_shape(shape, 4))
+    runtime = Runtime(chain(), {0: wrapping, 1: double})
+    runtime.bind("x", np.ones(4))
+    with pytest.raises(Error, match="out of range"):
+        runtime.run()

@@ -5,5 +5,6 @@
 mod common;
 
 mod behaviour;
+mod host;
 mod machine;
 mod random;

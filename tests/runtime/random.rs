@@ -63,6 +63,8 @@ impl Case {
         graph.add_tensor(Tensor::new("weight", 24).with_role(Role::Weight)).unwrap();
         let (devices, streams, mut group) =
             (rng.random_range(1..3), rng.random_range(1..4), Vec::new());
+        // The tensor that now stands for each one's memory.
+        let mut latest = vec![0, 1];
         for index in 0..kernels {
             let own = index + BOUND;
             let all = [
@@ -83,8 +85,18 @@ impl Case {
                     rng.random_range(own.saturating_sub(5)..own)
                 }
             };
-            let kernel = memory::Kernel::new(format!("k{index}"), &[earlier(), earlier()], &[own])
+            let inputs = [earlier(), earlier()].map(|input| latest[input]);
+            let kernel = memory::Kernel::new(format!("k{index}"), &inputs, &[own])
                 .with_shape_inputs(&[earlier()]);
+            let same = |tensor: &usize| latest[*tensor] == inputs[0];
+            let versions: Vec<usize> = (0..own).filter(same).collect();
+            let is_output =
+                versions.iter().any(|&tensor| graph.tensors()[tensor].role == Role::Output);
+            let kind = if kind == Kind::InPlace && is_output { Kind::NoOp } else { kind };
+            latest.push(own);
+            if matches!(kind, Kind::InPlace | Kind::NoOp) {
+                versions.iter().for_each(|&tensor| latest[tensor] = own);
+            }
             let mut tensor = Tensor::new(format!("t{index}"), rng.random_range(0..50));
             if matches!(kind, Kind::InPlace | Kind::NoOp) {
                 (tensor.base, tensor.bytes) =

@@ -58,6 +58,10 @@ class Plan:
         self._handle = handle
         report = json.loads(self.to_json())
         self.status: Status = report["status"]
+        self.objective: float | None = report["objective"]
+        self.bound: float | None = report["bound"]
+        self.gap: float | None = report["gap"]
+        self.carried_columns: list[str] = report.get("carried_columns", [])
         self.arena_bytes: int = report["arena_bytes"]
         self.lower_bound_bytes: int = report["lower_bound_bytes"]
         self.evaluations: int = report["evaluations"]
@@ -121,7 +125,7 @@ class _Plannable:
 
 
 class Problem(_Plannable):
-    """Buffers that share one arena."""
+    """Buffers that share one arena, or one for each device."""
 
     _TYPE = "plansmith_memory_problem"
 
@@ -153,9 +157,10 @@ class Problem(_Plannable):
         offset: int | None = None,
         hint: int | None = None,
         gaps: Iterable[Gap] = (),
+        device: str | None = None,
     ) -> int:
         """Add a buffer that is live on [lower, upper), and return its index."""
-        c_id = _name(id)
+        c_id, c_device = _name(id), _name(device)
         pauses = _array("plansmith_memory_gap", ((g.lower, g.upper, *g.window) for g in gaps))
         buffer = _ffi.growable(
             "plansmith_memory_buffer",
@@ -168,6 +173,7 @@ class Problem(_Plannable):
             hint=hint,
             gaps=pauses,
             gap_count=len(pauses),
+            device=c_device,
         )
         return int(
             _ffi.value("size_t", lib.plansmith_memory_problem_add_buffer, self._handle, buffer)

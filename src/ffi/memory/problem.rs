@@ -10,8 +10,8 @@ use super::plan::{
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::plansmith_control;
 use crate::ffi::support::{
-    Growable, free, guard, path, put_handle, put_string, put_value, read_growable, required, slice,
-    text, write_growable,
+    Growable, free, guard, optional_text, path, put_handle, put_string, put_value, read_growable,
+    required, slice, text, write_growable,
 };
 use crate::memory::{Buffer, Gap, Problem};
 
@@ -51,6 +51,8 @@ pub struct plansmith_memory_buffer {
     pub gaps: *const plansmith_memory_gap,
     /// How many.
     pub gap_count: usize,
+    /// NULL, or a name; each device has an arena of its own.
+    pub device: *const c_char,
 }
 
 impl Default for plansmith_memory_buffer {
@@ -66,6 +68,7 @@ impl Default for plansmith_memory_buffer {
             hint: PLANSMITH_MEMORY_NONE,
             gaps: null(),
             gap_count: 0,
+            device: null(),
         }
     }
 }
@@ -115,6 +118,7 @@ pub unsafe extern "C" fn plansmith_memory_problem_add_buffer(
             offset: unless_none(given.offset),
             hint: unless_none(given.hint),
             gaps: slice(given.gaps, given.gap_count, "gaps")?.iter().map(gap).collect(),
+            device: optional_text(given.device, "device")?.unwrap_or_default().into(),
         })
     })
 }

@@ -18,8 +18,8 @@ use crate::runtime::{Binding, Options, Runtime, View};
 use crate::{Error, Result};
 
 /// A compiled graph. It serves one call at a time, from any thread, and refuses a second, also from
-/// its own callbacks. The caller frees it with plansmith_runtime_free. A pipelined one owns two
-/// threads, so it does not survive a fork.
+/// its own callbacks. The caller frees it with plansmith_runtime_free. Its threads block the host's
+/// signals. After a fork between two calls, the child may use and free it, and runs on one thread.
 pub struct plansmith_runtime(Mutex<Runtime>);
 
 fn enter(runtime: Option<&plansmith_runtime>) -> Result<MutexGuard<'_, Runtime>> {
@@ -133,8 +133,10 @@ pub unsafe extern "C" fn plansmith_runtime_program_compile(
 }
 
 /// Gives an input, a weight or an output the host's memory, which must stay valid until the tensor is
-/// bound anew. Memory of the tensor's device, format and alignment is used in place. Any other is
-/// copied: an input's before each run, a weight's once, and back after each run if the graph writes it.
+/// bound anew. Memory of the tensor's device and format, with the alignment of the graph and of every
+/// tensor that shares it, is used in place. Any other is copied before each run, and back after it if
+/// the graph writes it; a weight of another device or format is copied only once. A run refuses
+/// bindings that overlap, unless it only reads them or the graph makes them share their memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_runtime_bind(
     runtime: Option<&plansmith_runtime>,

@@ -2,9 +2,8 @@
 
 use super::{Graph, Role};
 use crate::base::error::{bail, check_limit, ensure};
+use crate::memory::MAX_DEVICES;
 use crate::{Error, Result};
-
-const MAX_DEVICES: usize = 256;
 
 /// A tensor without a base, with its views; or a workspace.
 #[derive(Debug, Clone)]

@@ -31,7 +31,7 @@ impl Graph {
             names: self.placed().map(|(name, _)| name).collect(),
         };
         let mut heights = vec![0; analysis.devices.len()];
-        let mut violation = None;
+        let mut violation = self.hazard(&analysis, &order);
         for storage in analysis.storages.iter().filter(|storage| !storage.role.is_hosts()) {
             let (offset, bytes) =
                 (offsets[storage.root], storage.bytes.next_multiple_of(self.alignment));

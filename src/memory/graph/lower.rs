@@ -8,12 +8,21 @@ use super::{Analysis, Graph, Role};
 use crate::base::watch::Watch;
 use crate::memory::pack::{Item, Piece, Shapes};
 use crate::memory::plan::{Layout, Options, Placement, Plan};
-use crate::{Control, Result};
+use crate::{Control, Error, Result};
 
 impl Graph {
     /// Finds an offset for every tensor and workspace that the host does not own.
+    ///
+    /// A graph in which an in-place write destroys a value that is still needed is refused.
     pub fn plan(&self, options: &Options, control: &Control) -> Result<Plan> {
-        self.plan_storages(&Analysis::new(self)?, options, control)
+        let analysis = Analysis::new(self)?;
+        self.refuse_hazards(&analysis)?;
+        self.plan_storages(&analysis, options, control)
+    }
+
+    pub(crate) fn refuse_hazards(&self, analysis: &Analysis) -> Result<()> {
+        let hazard = self.hazard(analysis, &Order::new(self, analysis)?);
+        hazard.map_or(Ok(()), |hazard| Err(Error::invalid(hazard)))
     }
 
     /// Plans the storages to which `analysis` gives a role in the arena.

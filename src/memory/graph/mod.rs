@@ -3,6 +3,7 @@
 mod analysis;
 mod check;
 mod format;
+mod hazards;
 mod lower;
 mod order;
 
@@ -11,6 +12,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use analysis::Analysis;
+pub(crate) use hazards::Effects;
 
 use super::{MAX_COUNT, add_bytes};
 use crate::Result;

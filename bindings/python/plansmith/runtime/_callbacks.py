@@ -1,6 +1,7 @@
 """What the host gives the runtime, what its callbacks are handed, and their way into C."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -26,7 +27,12 @@ class View:
 
     def set_shape(self, shape: Sequence[int], itemsize: int) -> None:
         """In `infer` and `settle`, set an output's shape; in `resize`, a workspace's."""
-        self.shape, self.bytes = tuple(shape), math.prod(shape) * itemsize
+        # Python's integers, since a product of NumPy's wraps.
+        dimensions = tuple(map(operator.index, shape))
+        size = math.prod(dimensions) * operator.index(itemsize)
+        if min((*dimensions, itemsize)) < 0 or size >= 2**64:
+            raise Error(f"the shape {dimensions} with items of {itemsize} bytes is out of range")
+        self.shape, self.bytes = dimensions, size
 
     def array(self, dtype: DTypeLike) -> NDArray[Any]:
         """The memory, which must be the host's own, as an array. Copy what must outlast it."""
