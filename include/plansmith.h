@@ -374,8 +374,8 @@ typedef struct plansmith_checkpoint_lists {
 typedef struct plansmith_checkpoint_options {
   // Set by plansmith_checkpoint_options_init.
   size_t size;
-  // Solve ColossalAI's rounded recurrence with this many slots; its schedule may exceed the
-  // budget. With 0, the default, the solver picks its resolution and never exceeds the budget.
+  // Solve ColossalAI's rounded recurrence with this many slots. With 0, the default, or if
+  // that schedule exceeds the budget, the solver picks its own resolution.
   size_t slots;
 } plansmith_checkpoint_options;
 
@@ -410,7 +410,7 @@ typedef struct plansmith_checkpoint_summary {
   double time_s;
   // No schedule within the budget is faster. NaN with slots, or if infeasible.
   double lower_bound_s;
-  // The replayed peak. With slots it may exceed the budget.
+  // The replayed peak, which is within the budget.
   uint64_t peak_memory_bytes;
   // If infeasible, what plansmith_checkpoint_chain_smallest_budget gives; otherwise 0.
   uint64_t smallest_budget_bytes;
@@ -1131,7 +1131,7 @@ plansmith_code plansmith_checkpoint_chain_new(const struct plansmith_checkpoint_
                                               struct plansmith_checkpoint_chain **chain,
                                               struct plansmith_error **error);
 
-// Reads a chain from the text of its file.
+// Reads a chain from the text of its file, in which a stage may have several options.
 plansmith_code plansmith_checkpoint_chain_parse(const char *json,
                                                 struct plansmith_checkpoint_chain **chain,
                                                 struct plansmith_error **error);
@@ -1188,12 +1188,20 @@ plansmith_code plansmith_checkpoint_chain_smallest_budget(const struct plansmith
                                                           uint64_t *budget_bytes,
                                                           struct plansmith_error **error);
 
-// Runs any operations on a chain, byte by byte. An error names the first that cannot run.
+// Runs any operations on a chain, byte by byte, with option 0 of each stage. An error names the
+// first that cannot run.
 plansmith_code plansmith_checkpoint_chain_replay(const struct plansmith_checkpoint_chain *chain,
                                                  const struct plansmith_checkpoint_operation *operations,
                                                  size_t count,
                                                  struct plansmith_checkpoint_point *result,
                                                  struct plansmith_error **error);
+
+// The same for the "schedule" and "options" of a JSON object, such as a solution's. The report has
+// "/time_s" and "/peak_memory_bytes".
+plansmith_code plansmith_checkpoint_chain_replay_json(const struct plansmith_checkpoint_chain *chain,
+                                                      const char *json,
+                                                      struct plansmith_report **report,
+                                                      struct plansmith_error **error);
 
 // Fills a summary. Pass sizeof *summary as the size.
 plansmith_code plansmith_checkpoint_solution_summary(const struct plansmith_checkpoint_solution *solution,
@@ -1213,7 +1221,8 @@ plansmith_code plansmith_checkpoint_solution_region(const struct plansmith_check
                                                     struct plansmith_checkpoint_region *region,
                                                     struct plansmith_error **error);
 
-// What `plansmith checkpoint --json` prints, for plansmith_string_free.
+// What `plansmith checkpoint --json` prints, for plansmith_string_free. Its "options" are the way
+// in which each stage is kept.
 plansmith_code plansmith_checkpoint_solution_to_json(const struct plansmith_checkpoint_solution *solution,
                                                      char **json,
                                                      struct plansmith_error **error);

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use common::verdict;
 use plansmith::Control;
-use plansmith::checkpoint::{Chain, Options, Table, solve};
+use plansmith::checkpoint::{Chain, Options, StageOption, Table, solve};
 use serde_json::Value;
 
 const SLOTS: usize = 500;
@@ -107,6 +107,37 @@ fn transformer(stages: usize) -> Chain {
     Chain::new(ftime, vec![0.015; stages + 1], x, xbar, ftmp, btmp).unwrap()
 }
 
+/// Each stage may save less in seven steps, of which the first cost least.
+fn with_options(chain: Chain) -> Chain {
+    let option = |stage: usize, step: u64| {
+        let own = chain.options(stage)[0];
+        let dropped = (own.xbar - chain.x()[stage + 1]) * step / 7;
+        let btime = own.btime + own.ftime * 0.8 * (step as f64 / 7.0).powi(2);
+        StageOption { btime, xbar: own.xbar - dropped, btmp: own.btmp + dropped * 3 / 4, ..own }
+    };
+    let further = (0..chain.stages()).map(|stage| (1..8).map(|step| option(stage, step)).collect());
+    chain.clone().with_options(further.collect()).unwrap()
+}
+
+/// Inputs of 1 to 10 MB, of which each stage saves four times as much.
+fn uneven(stages: usize) -> Chain {
+    let spread = |stage: usize, prime: usize| (stage * stage * prime + stage) % 9001;
+    let x: Vec<_> = (0..=stages).map(|stage| (1000 + spread(stage, 7919) as u64) * 1000).collect();
+    let time = |stage| 0.1 + spread(stage, 104_729) as f64 / 9000.0;
+    let (ftime, btime) = ((0..stages).map(time), (0..=stages).map(|stage| 2.0 * time(stage)));
+    let xbar = x.iter().map(|size| 4 * size).collect();
+    Chain::new(ftime.collect(), btime.collect(), x.clone(), xbar, vec![0; stages], x).unwrap()
+}
+
+fn in_one_second(name: &str, chain: &Chain, budget: u64) {
+    let time = |control| {
+        solve(chain, budget, &Options::default(), &control).unwrap().schedule.unwrap().time_s()
+    };
+    let ratio = time(control().with_seconds(1.0)) / time(control());
+    let met = verdict(ratio <= 1.05);
+    println!("  {name} in {budget} bytes: {ratio:.3} of the proved time (target 1.05: {met})");
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args().collect();
     let rotorc = arguments.iter().position(|word| word == "--rotorc").map(|at| &*arguments[at + 1]);
@@ -127,6 +158,15 @@ fn main() {
     println!("  whole solve: {time:.1} s (target 20 s: {})", verdict(time < 20.0));
     println!("  peak of the process: {peak:.0} MB (target 3000 MB: {})", verdict(peak < 3000.0));
     in_bytes(&chain, budget, 1);
+    println!("1000 stages, stopped after 1 s");
+    in_one_second("transformer", &chain, budget);
+    in_one_second("uneven", &uneven(1000), 150_000_000);
+    println!("100 stages with 8 options each");
+    let chain = with_options(transformer(100));
+    for budget in [30_000_000, 100_000_000, 300_000_000, 800_000_000] {
+        let time = seconds(5, || solve(&chain, budget, &Options::default(), &control()).unwrap());
+        println!("  {budget} bytes: {time:.3} s (target 0.2 s: {})", verdict(time <= 0.2));
+    }
     println!("32 stages");
     in_bytes(&transformer(32), 100_000_000, 51);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core.hpp"
+#include "report.hpp"
 
 namespace plansmith::checkpoint {
 
@@ -86,6 +87,14 @@ class Solution : public detail::Owner<plansmith_checkpoint_solution, plansmith_c
   }
   std::vector<Region> regions() const { return all<Region>(plansmith_checkpoint_solution_region, summary_.regions); }
   std::string to_json() const { return detail::text(plansmith_checkpoint_solution_to_json, get()); }
+  // For each stage, the option by which it is kept.
+  std::vector<std::size_t> options() const {
+    const auto report = Report::parse(to_json());
+    std::vector<std::size_t> chosen(report.length("/options"));
+    for (std::size_t stage = 0; stage < chosen.size(); ++stage)
+      chosen[stage] = report.u64("/options/" + std::to_string(stage));
+    return chosen;
+  }
 
  private:
   template <class T, class Function>
@@ -116,6 +125,11 @@ inline std::optional<std::uint64_t> smallest_budget(const Chain &chain, const Op
 // The peak and the time of any operations; throws if one cannot run.
 inline Point replay(const Chain &chain, const std::vector<Operation> &operations) {
   return detail::value<Point>(plansmith_checkpoint_chain_replay, chain.get(), operations.data(), operations.size());
+}
+
+// The same for the schedule and the options of a JSON object, such as a solution's.
+inline Report replay_json(const Chain &chain, const std::string &json) {
+  return Report(Report::made(plansmith_checkpoint_chain_replay_json, chain.get(), json.c_str()));
 }
 
 // Time against memory: see plansmith_checkpoint_curve.

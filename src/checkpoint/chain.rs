@@ -1,16 +1,14 @@
-//! A validated chain, and its file.
+//! A validated chain.
 
-use std::path::Path;
+use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::base::error::{check_limit, ensure};
-use crate::formats::lenient::Bytes;
-use crate::formats::{files, json};
 use crate::{Error, Result};
 
-const VERSION: u64 = 1;
 const MAX_STAGES: usize = 4096;
+const MAX_OPTIONS: usize = 64;
 /// With it, the sizes of the longest chain add up within an `i64`.
 const MAX_SIZE: u64 = 1 << 48;
 /// With it, the times of the longest schedule add up to a finite number.
@@ -19,31 +17,48 @@ const MAX_TIME: f64 = 1e290;
 /// The times and sizes of `L` stages and of the loss after them, laid out as ColossalAI's `Chain`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Chain {
-    name: Option<String>,
+    /// The keys and texts of its file that only say what it is.
+    pub(super) labels: Vec<(String, String)>,
     ftime: Vec<f64>,
     btime: Vec<f64>,
     x: Vec<u64>,
     xbar: Vec<u64>,
     ftmp: Vec<u64>,
     btmp: Vec<u64>,
-    ftmp_nograd: Option<Vec<u64>>,
+    pub(super) ftmp_nograd: Option<Vec<u64>>,
+    /// For each stage and the loss. The first is what the lists say.
+    options: Vec<Vec<StageOption>>,
 }
 
-/// Sizes are read as floats, since programs write `5e8` and `1024.0`.
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with ftime, btime, x, xbar, ftmp and btmp")]
-struct File<Size> {
-    version: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    ftime: Vec<f64>,
-    btime: Vec<f64>,
-    x: Vec<Size>,
-    xbar: Vec<Size>,
-    ftmp: Vec<Size>,
-    btmp: Vec<Size>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ftmp_nograd: Option<Vec<Size>>,
+/// One way to keep a stage for its backward. One that saves less reruns more inside its backward.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct StageOption {
+    /// The time of the forward.
+    pub ftime: f64,
+    /// The time of the backward, with what it reruns.
+    pub btime: f64,
+    /// All that the forward saves, with its output.
+    pub xbar: u64,
+    /// The forward's peak above `xbar`.
+    pub ftmp: u64,
+    /// The backward's peak above the level at its start.
+    pub btmp: u64,
+}
+
+impl StageOption {
+    /// One forward and one backward.
+    #[inline(always)]
+    pub(super) fn time(&self) -> f64 {
+        self.ftime + self.btime
+    }
+
+    fn checked(self) -> Result<Self> {
+        for (key, size) in [("xbar", self.xbar), ("ftmp", self.ftmp), ("btmp", self.btmp)] {
+            check_size(size).map_err(|error| error.at(key))?;
+        }
+        let time = |key: &str, time| checked_time(time).map_err(|error| error.at(key));
+        Ok(Self { ftime: time("ftime", self.ftime)?, btime: time("btime", self.btime)?, ..self })
+    }
 }
 
 impl Chain {
@@ -70,7 +85,45 @@ impl Chain {
         check_sizes("xbar", &xbar, stages, stages + 1)?;
         check_sizes("ftmp", &ftmp, stages, stages)?;
         check_sizes("btmp", &btmp, stages, stages + 1)?;
-        Ok(Self { name: None, ftime, btime, x, xbar, ftmp, btmp, ftmp_nograd: None })
+        let own = |stage: usize| {
+            vec![StageOption {
+                ftime: ftime.get(stage).copied().unwrap_or(0.0),
+                btime: btime[stage],
+                xbar: xbar.get(stage + 1).copied().unwrap_or(0),
+                ftmp: ftmp.get(stage).copied().unwrap_or(0),
+                btmp: btmp[stage],
+            }]
+        };
+        let (labels, options) = (Vec::new(), (0..=stages).map(own).collect());
+        Ok(Self { labels, ftime, btime, x, xbar, ftmp, btmp, ftmp_nograd: None, options })
+    }
+
+    /// A chain of parts of a valid one, whose sums may lie past the limits of a single stage.
+    pub(super) fn of_options(
+        ftime: Vec<f64>,
+        x: Vec<u64>,
+        ftmp_nograd: Vec<u64>,
+        mut options: Vec<Vec<StageOption>>,
+        loss: StageOption,
+    ) -> Self {
+        let xbar = [0].into_iter().chain(options.iter().map(|stage| stage[0].xbar)).collect();
+        let ftmp = options.iter().map(|stage| stage[0].ftmp).collect();
+        options.push(vec![loss]);
+        let (btime, btmp) = options.iter().map(|stage| (stage[0].btime, stage[0].btmp)).unzip();
+        let (labels, ftmp_nograd) = (Vec::new(), Some(ftmp_nograd));
+        Self { labels, ftime, btime, x, xbar, ftmp, btmp, ftmp_nograd, options }
+    }
+
+    /// Some stages by themselves, with an input and a loss that cost nothing.
+    pub(super) fn part(&self, stages: Range<usize>) -> Self {
+        let x = [0].into_iter().chain(self.x[stages.start + 1..=stages.end].iter().copied());
+        Self::of_options(
+            self.ftime[stages.clone()].to_vec(),
+            x.collect(),
+            self.ftmp_nograd()[stages.clone()].to_vec(),
+            self.options[stages].to_vec(),
+            StageOption { ftime: 0.0, btime: 0.0, xbar: 0, ftmp: 0, btmp: 0 },
+        )
     }
 
     pub(crate) fn check_stages(stages: usize) -> Result<()> {
@@ -85,39 +138,20 @@ impl Chain {
         Ok(Self { ftmp_nograd: Some(sizes), ..self })
     }
 
-    /// Reads a chain from the text of its file.
-    pub fn parse(text: &str) -> Result<Self> {
-        let file: File<Bytes<f64>> = json::parse_versioned(text, VERSION)?;
-        let chain = Self::new(
-            file.ftime,
-            file.btime,
-            whole_sizes("x", &file.x)?,
-            whole_sizes("xbar", &file.xbar)?,
-            whole_sizes("ftmp", &file.ftmp)?,
-            whole_sizes("btmp", &file.btmp)?,
-        )?;
-        let chain = Self { name: file.name, ..chain };
-        match file.ftmp_nograd {
-            Some(sizes) => chain.with_ftmp_nograd(whole_sizes("ftmp_nograd", &sizes)?),
-            None => Ok(chain),
+    /// Gives each stage further ways to be kept. The lists describe option 0, and `further[i][k]`
+    /// is option `k + 1` of stage `i`.
+    pub fn with_options(mut self, further: Vec<Vec<StageOption>>) -> Result<Self> {
+        check_length("options", further.len(), self.stages(), self.stages())?;
+        for (stage, (options, further)) in self.options.iter_mut().zip(further).enumerate() {
+            check_limit("options", further.len() + 1, MAX_OPTIONS)
+                .map_err(|error| error.at(format!("options[{stage}]")))?;
+            options.truncate(1);
+            for (index, option) in further.into_iter().enumerate() {
+                let place = |error: Error| error.at(format!("options[{stage}][{index}]"));
+                options.push(option.checked().map_err(place)?);
+            }
         }
-    }
-
-    /// The text of the chain's file.
-    pub fn to_json(&self) -> String {
-        let Self { name, ftime, btime, x, xbar, ftmp, btmp, ftmp_nograd } = self.clone();
-        let version = Some(VERSION);
-        json::to_string(&File { version, name, ftime, btime, x, xbar, ftmp, btmp, ftmp_nograd })
-    }
-
-    /// Reads a chain's file.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        files::load(path.as_ref(), Self::parse)
-    }
-
-    /// Writes the chain's file.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        files::write(path.as_ref(), self.to_json() + "\n")
+        Ok(self)
     }
 
     /// The chain with every size divided by `unit` and rounded up.
@@ -125,7 +159,9 @@ impl Chain {
         ensure!(unit > 0, "the unit must be 1 or more");
         let mut chain = self.clone();
         let lists = [&mut chain.x, &mut chain.xbar, &mut chain.ftmp, &mut chain.btmp];
-        for size in lists.into_iter().chain(&mut chain.ftmp_nograd).flatten() {
+        let options = chain.options.iter_mut().flatten();
+        let options = options.flat_map(|way| [&mut way.xbar, &mut way.ftmp, &mut way.btmp]);
+        for size in lists.into_iter().chain(&mut chain.ftmp_nograd).flatten().chain(options) {
             *size = size.div_ceil(unit);
         }
         Ok(chain)
@@ -171,9 +207,31 @@ impl Chain {
         self.ftmp_nograd.as_ref().unwrap_or(&self.ftmp)
     }
 
-    /// One forward and one backward of a stage, or the loss.
+    /// The ways to keep a stage, from option 0. The loss has one, and later stages none.
+    #[inline(always)]
+    pub fn options(&self, stage: usize) -> &[StageOption] {
+        self.options.get(stage).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether any stage has more than one option.
+    pub fn has_options(&self) -> bool {
+        self.options.iter().any(|options| options.len() > 1)
+    }
+
+    /// The keys of its file that only label it, such as `name`, with their texts.
+    pub fn labels(&self) -> &[(String, String)] {
+        &self.labels
+    }
+
+    /// The first of a stage's fastest options.
+    pub(super) fn fastest(&self, stage: usize) -> usize {
+        let options = self.options[stage].iter().enumerate();
+        options.min_by(|a, b| a.1.time().total_cmp(&b.1.time())).map_or(0, |found| found.0)
+    }
+
+    /// The least time of one forward and one backward of a stage, or of the loss.
     pub(super) fn once(&self, stage: usize) -> f64 {
-        self.ftime.get(stage).unwrap_or(&0.0) + self.btime[stage]
+        self.options[stage][self.fastest(stage)].time()
     }
 }
 
@@ -185,34 +243,30 @@ fn check_length(list: &str, found: usize, stages: usize, wanted: usize) -> Resul
     Ok(())
 }
 
+fn checked_time(time: f64) -> Result<f64> {
+    ensure!(
+        (0.0..=MAX_TIME).contains(&time),
+        "the time is {time:?}; it must be from 0 to {MAX_TIME:?}"
+    );
+    Ok(time.abs()) // -0 would not survive the tables bit for bit.
+}
+
 fn checked_times(list: &str, mut times: Vec<f64>) -> Result<Vec<f64>> {
     for (index, time) in times.iter_mut().enumerate() {
-        ensure!(
-            (0.0..=MAX_TIME).contains(time),
-            "{list}[{index}]: the time is {time:?}; it must be from 0 to {MAX_TIME:?}"
-        );
-        *time = time.abs(); // -0 would not survive the tables bit for bit.
+        *time = checked_time(*time).map_err(|error| error.at(format!("{list}[{index}]")))?;
     }
     Ok(times)
 }
 
-fn check_sizes(list: &str, sizes: &[u64], stages: usize, wanted: usize) -> Result<()> {
-    check_length(list, sizes.len(), stages, wanted)?;
-    match sizes.iter().position(|&size| size > MAX_SIZE) {
-        Some(index) => Err(Error::limit(format!(
-            "{list}[{index}]: the size is past the limit of {MAX_SIZE} bytes"
-        ))),
-        None => Ok(()),
+fn check_size(size: u64) -> Result<()> {
+    if size > MAX_SIZE {
+        return Err(Error::limit(format!("the size is past the limit of {MAX_SIZE} bytes")));
     }
+    Ok(())
 }
 
-fn whole_sizes(list: &str, sizes: &[Bytes<f64>]) -> Result<Vec<u64>> {
-    let whole = |(index, &Bytes(size)): (usize, &Bytes<f64>)| {
-        ensure!(
-            size >= 0.0 && size.fract() == 0.0,
-            "{list}[{index}]: the size is {size}; it must be a whole number, 0 or more"
-        );
-        Ok(size as u64)
-    };
-    sizes.iter().enumerate().map(whole).collect()
+fn check_sizes(list: &str, sizes: &[u64], stages: usize, wanted: usize) -> Result<()> {
+    check_length(list, sizes.len(), stages, wanted)?;
+    let check = |(index, &size)| check_size(size).map_err(|e| e.at(format!("{list}[{index}]")));
+    sizes.iter().enumerate().try_for_each(check)
 }

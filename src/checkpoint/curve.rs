@@ -2,11 +2,13 @@
 
 use serde::Serialize;
 
+use super::coarse::{self, Coarse};
+use super::meter::Meter;
 use super::needs::{Accounting, Needs};
 use super::search::{Rough, Search};
+use super::segments::segments;
 use super::walk::{Guide, ROUNDING, Reading, keep_all};
 use super::{Chain, Schedule};
-use crate::base::watch::Watch;
 use crate::formats::plot::{Chart, Marks};
 use crate::{Control, Result};
 
@@ -32,32 +34,48 @@ pub struct Curve {
 
 /// The whole curve, from one set of tables. Stopped early by `control`, it is rougher.
 pub fn curve(chain: &Chain, control: &Control) -> Result<Curve> {
-    let watch = &Watch::start(control)?;
-    let stages = chain.stages();
-    let plain = Schedule::replay(chain, keep_all(stages))?;
-    let needs = &Needs::new(chain, Accounting::Exact)?;
-    let free = (plain.peak_memory_bytes() - chain.x()[0]) as i64;
-    let search =
-        Search { needs, least: &needs.least()?, watch, free, progress: Default::default() };
-    let slots = (2 * COSTS / stages.pow(2)).clamp(250, 16_000);
-    let mut points = match search.bounds(search.affordable(slots))? {
-        Some(mut bounds) => {
-            search.refine(&mut bounds, 32 * stages)?;
-            sample(&search, &bounds, free / slots as i64)?
-        }
-        None => sample(&search, &Rough::new(chain), 0)?,
-    };
-    points.push(Point::of(&plain));
+    let meter = &Meter::start(control)?;
+    let mut points = Vec::new();
+    for length in coarse::lengths(chain) {
+        let Some(coarse) = Coarse::new(chain, length, meter)? else { break };
+        survey(&coarse.chain, meter, &mut |schedule| {
+            points.push(Point::of(&coarse.expand(schedule)?));
+            Ok(())
+        })?;
+    }
+    survey(chain, meter, &mut |schedule| {
+        points.push(Point::of(schedule));
+        Ok(())
+    })?;
     points.sort_by(|a, b| a.memory_bytes.cmp(&b.memory_bytes).then(a.time_s.total_cmp(&b.time_s)));
     points.dedup_by(|later, kept| later.time_s >= kept.time_s * (1.0 - ROUNDING));
     Ok(Curve { points })
 }
 
-fn sample(search: &Search, guide: &impl Guide, unit: i64) -> Result<Vec<Point>> {
-    let least = search.least[(0, search.needs.chain.stages())];
-    let mut points = Vec::new();
+type Collector<'a> = &'a mut dyn FnMut(&Schedule) -> Result<()>;
+
+/// Schedules for budgets from the smallest to the one that needs no recomputation.
+fn survey(chain: &Chain, meter: &Meter, collect: Collector) -> Result<()> {
+    let (stages, plain) = (chain.stages(), keep_all(chain)?);
+    let needs = &Needs::new(chain, Accounting::Exact)?;
+    let free = (plain.peak_memory_bytes() - chain.x()[0]) as i64;
+    let search = Search { needs, least: &needs.least()?, meter, free };
+    let slots = (2 * COSTS / stages.pow(2)).clamp(250, 16_000);
+    match search.bounds(search.affordable(slots))? {
+        Some(mut bounds) => {
+            search.refine(&mut bounds, 32 * stages)?;
+            sample(&search, &bounds, free / slots as i64, collect)?;
+        }
+        None => sample(&search, &Rough::new(chain), 0, collect)?,
+    }
+    collect(&plain)
+}
+
+fn sample(search: &Search, guide: &impl Guide, unit: i64, collect: Collector) -> Result<()> {
+    let chain = search.needs.chain;
+    let least = search.least[(0, chain.stages())];
     for index in 0..SAMPLES {
-        let stopped = !search.watch.proceed(search.progress.get());
+        let stopped = !search.meter.proceed();
         if stopped && index % (SAMPLES / 8) != 0 {
             continue;
         }
@@ -65,10 +83,13 @@ fn sample(search: &Search, guide: &impl Guide, unit: i64) -> Result<Vec<Point>> 
         let share = (index as f64 / SAMPLES as f64).powf(1.5);
         let free = least + ((search.free - least) as f64 * share) as i64;
         for spare in [0, 2 * unit] {
-            points.push(Point::of(&search.walk(guide, free, Reading::Spare(spare))?));
+            collect(&search.walk(guide, free, Reading::Spare(spare))?)?;
+        }
+        if stopped && let Some(schedule) = segments(chain, free as u64 + chain.x()[0])? {
+            collect(&schedule)?;
         }
     }
-    Ok(points)
+    Ok(())
 }
 
 impl Point {

@@ -2,7 +2,8 @@
 //!
 //! Each stage has its own grid, offset by all that the stages before it save. Keeping a stage then
 //! leads from a grid point exactly to a grid point, however long the chain. Only holding a
-//! checkpoint rounds, and it rounds the free memory up, so that every cost is a lower bound.
+//! checkpoint or choosing another option rounds, and it rounds the free memory up, so that every
+//! cost is a lower bound.
 
 use super::Chain;
 
@@ -44,10 +45,11 @@ impl Grid {
         ((bytes - self.origins[stage]).max(0) as u64).div_ceil(self.unit as u64) as usize
     }
 
-    /// How many slots lower `stage + 1` starts when `stage` is kept and holds `saved`.
+    /// How many slots lower `stage + 1` starts when `stage` is kept and holds `saved`; it may be -1.
     #[inline(always)]
-    pub(super) fn keep_shift(&self, stage: usize, saved: i64) -> isize {
-        ((saved + self.origins[stage + 1] - self.origins[stage]) / self.unit) as isize
+    pub(super) fn keep_shift(&self, stage: usize, saved: u64) -> isize {
+        (saved as i64 + self.origins[stage + 1] - self.origins[stage]).div_euclid(self.unit)
+            as isize
     }
 
     /// How many slots lower `next` starts when `first` splits there; it may be -1.

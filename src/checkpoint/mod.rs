@@ -17,19 +17,23 @@
 //! ```
 
 mod chain;
+mod coarse;
 mod curve;
+mod file;
 mod grid;
 mod kernel;
+mod meter;
 mod needs;
 mod schedule;
 mod search;
+mod segments;
 mod solve;
 mod spine;
 mod table;
 mod triangle;
 mod walk;
 
-pub use chain::Chain;
+pub use chain::{Chain, StageOption};
 pub use curve::{Curve, Point, curve};
 pub use schedule::{Op, Operation, Region, Schedule};
 pub use solve::{Options, Solution, smallest_budget, solve};

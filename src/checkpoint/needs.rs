@@ -1,15 +1,15 @@
 //! The memory that each choice of the recurrence needs.
 //!
 //! A *span* `first..=last` has the input of `first` at hand, not counted, and the gradient of
-//! `last`'s output, counted. It either *keeps* `first` whole and goes on with `first + 1..=last`,
-//! or *splits* at `next`: it runs forward to `next`, holds that input while `next..=last` is done,
-//! and then does `first..=next - 1`. Stage `L` is the loss.
+//! `last`'s output, counted. It either *keeps* `first`, by one of its options, and goes on with
+//! `first + 1..=last`, or *splits* at `next`: it runs forward to `next`, holds that input while
+//! `next..=last` is done, and then does `first..=next - 1`. Stage `L` is the loss.
 
 use std::ops::{Index, IndexMut};
 
 use fearless_simd::{Level, dispatch};
 
-use super::Chain;
+use super::{Chain, StageOption};
 use crate::Result;
 use crate::base::error::try_vec;
 
@@ -100,32 +100,38 @@ impl<'a> Needs<'a> {
         self.chain.x()[stage] as i64
     }
 
-    /// What keeping a stage whole holds.
-    #[inline(always)]
-    pub(super) fn saved(&self, stage: usize) -> i64 {
-        self.chain.xbar()[stage + 1] as i64
-    }
-
     /// The gradient that a span ending at `last` holds. There is none before the loss.
     #[inline(always)]
     fn gradient(&self, last: usize) -> i64 {
         self.chain.x().get(last + 1).map_or(0, |&size| size as i64)
     }
 
-    /// What the forward and the backward of `first` need when it is kept whole.
+    /// What the forward and the backward of `first` need when it is kept by `option`.
     #[inline(always)]
-    pub(super) fn keep(&self, first: usize, last: usize) -> i64 {
-        let backward = self.chain.btmp()[first] as i64;
-        let Some(&forward) = self.chain.ftmp().get(first) else {
+    pub(super) fn keep(&self, first: usize, last: usize, option: &StageOption) -> i64 {
+        let (forward, backward) = (option.ftmp as i64, option.btmp as i64);
+        if first == self.chain.stages() {
             return match self.accounting {
                 Accounting::Rotor => backward,
                 Accounting::Exact => backward.max(self.input(first)),
             };
-        };
+        }
         // Rotor counts the stage's own gradient here, but the one in memory is that of `last`.
         let live = if self.accounting == Accounting::Rotor { first } else { last };
-        let peak = (self.gradient(live) + forward as i64).max(self.gradient(first) + backward);
-        (self.saved(first) + peak).max(self.floor(first, last))
+        let peak = (self.gradient(live) + forward).max(self.gradient(first) + backward);
+        (option.xbar as i64 + peak).max(self.floor(first, last))
+    }
+
+    /// What the whole span needs then, given what `first + 1..=last` needs in `rest`.
+    #[inline(always)]
+    pub(super) fn keep_with_rest(
+        &self,
+        (first, last): (usize, usize),
+        option: &StageOption,
+        rest: &Spans<i64>,
+    ) -> i64 {
+        let later = if first < last { option.xbar as i64 + rest[(first + 1, last)] } else { 0 };
+        self.keep(first, last, option).max(later)
     }
 
     /// What running forward from `first` to `next` needs.
@@ -147,13 +153,17 @@ impl<'a> Needs<'a> {
         let stages = self.chain.stages();
         let mut plenty = Spans::<i64>::new(stages)?;
         for first in (0..=stages).rev() {
-            plenty[(first, first)] = self.keep(first, first);
-            for last in first + 1..=stages {
-                let held = self.saved(first).max(self.input(first + 1));
-                plenty[(first, last)] = (held + plenty[(first + 1, last)])
-                    .max(plenty[(first, last - 1)])
-                    .max(self.keep(first, last))
-                    .max(self.split(first, last, last));
+            for last in first..=stages {
+                let options = self.chain.options(first).iter();
+                let keeps = options.map(|kept| self.keep_with_rest((first, last), kept, &plenty));
+                let mut most = keeps.fold(0, i64::max);
+                if first < last {
+                    most = most
+                        .max(self.input(first + 1) + plenty[(first + 1, last)])
+                        .max(plenty[(first, last - 1)])
+                        .max(self.split(first, last, last));
+                }
+                plenty[(first, last)] = most;
             }
         }
         Ok(plenty)
@@ -161,26 +171,34 @@ impl<'a> Needs<'a> {
 
     /// For each span, the least memory in which it has a schedule.
     pub(super) fn least(&self) -> Result<Spans<i64>> {
+        Ok(self.least_while(&|| true)?.expect("nothing stops it"))
+    }
+
+    /// The same, or `None` once `proceed` is false: it takes seconds on the longest chains.
+    pub(super) fn least_while(&self, proceed: &dyn Fn() -> bool) -> Result<Option<Spans<i64>>> {
         let mut least = Spans::new(self.chain.stages())?;
-        dispatch!(Level::new(), _ => self.fill_least(&mut least));
-        Ok(least)
+        let filled = dispatch!(Level::new(), _ => self.fill_least(&mut least, proceed));
+        Ok(filled.then_some(least))
     }
 
     #[inline(always)]
-    fn fill_least(&self, least: &mut Spans<i64>) {
+    fn fill_least(&self, least: &mut Spans<i64>, proceed: &dyn Fn() -> bool) -> bool {
         // Spans that end together share their pass over the others, which would not stay in cache.
         const TOGETHER: usize = 16;
         let side = self.chain.stages() + 1;
         // At `[last][next]`: the input of `next`, and the least memory of `next..=last`.
         let mut tails = vec![vec![0; side]; TOGETHER];
         for from in (0..side).step_by(TOGETHER) {
+            if !proceed() {
+                return false;
+            }
             let to = side.min(from + TOGETHER);
             for first in (0..to).rev() {
                 for last in first.max(from)..to {
                     let tails = &mut tails[last - from];
-                    let mut best = self.keep(first, last);
-                    if first < last {
-                        best = best.max(self.saved(first) + least[(first + 1, last)]);
+                    let mut best = i64::MAX;
+                    for option in self.chain.options(first) {
+                        best = best.min(self.keep_with_rest((first, last), option, least));
                     }
                     let gradient = self.gradient(last);
                     let heads = least.starting_at(first).iter();
@@ -195,5 +213,6 @@ impl<'a> Needs<'a> {
                 }
             }
         }
+        true
     }
 }

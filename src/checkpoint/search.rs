@@ -4,18 +4,16 @@
 //! is no slower than the cost at 99% of the budget is no slower than the optimum there; and one
 //! that is no slower than the cost at the budget itself is optimal.
 
-use std::cell::Cell;
-
 use fearless_simd::Level;
 
 use super::grid::Grid;
+use super::meter::Meter;
 use super::needs::{Needs, Spans};
 use super::spine::Spine;
 use super::triangle::{self, Triangle};
 use super::walk::{Guide, ROUNDING, Reading, walk};
 use super::{Chain, Schedule};
-use crate::base::watch::Watch;
-use crate::{Progress, Result};
+use crate::Result;
 
 const FIRST_SLOTS: usize = 250;
 const MAX_SLOTS: usize = 1 << 18;
@@ -91,10 +89,9 @@ impl Guide for Rough {
 pub(super) struct Search<'a> {
     pub(super) needs: &'a Needs<'a>,
     pub(super) least: &'a Spans<i64>,
-    pub(super) watch: &'a Watch<'a>,
+    pub(super) meter: &'a Meter<'a>,
     /// The budget less the chain's input.
     pub(super) free: i64,
-    pub(super) progress: Cell<Progress>,
 }
 
 pub(super) struct Found {
@@ -106,6 +103,12 @@ pub(super) struct Found {
 }
 
 impl Found {
+    /// A schedule, of which it is known only that each stage must run once.
+    pub(super) fn unproved(chain: &Chain, schedule: Schedule) -> Self {
+        let once = (0..=chain.stages()).map(|stage| chain.once(stage)).sum();
+        Self { schedule, bound: once, bound_at_99: once }
+    }
+
     pub(super) fn is_optimal(&self) -> bool {
         self.schedule.time_s() <= self.bound * (1.0 + ROUNDING)
     }
@@ -116,24 +119,48 @@ impl Found {
 }
 
 impl Search<'_> {
-    pub(super) fn run(&self) -> Result<Found> {
+    /// What stands if no table is finished.
+    fn start(&self) -> Result<Found> {
         let chain = self.needs.chain;
-        let stages = chain.stages();
-        let once = (0..=stages).map(|stage| chain.once(stage)).sum();
         let schedule = self.walk(&Rough::new(chain), self.free, Reading::Spare(0))?;
-        let mut found = Found { schedule, bound: once, bound_at_99: once };
-        if self.free_at_99() < self.least[(0, stages)] {
+        let mut found = Found::unproved(chain, schedule);
+        if self.free_at_99() < self.least[(0, chain.stages())] {
             found.bound_at_99 = f64::INFINITY;
         }
-        let mut slots = self.affordable(FIRST_SLOTS);
-        let mut spine_slots = 16 * stages;
-        while let Some(mut bounds) = self.bounds(slots)? {
+        Ok(found)
+    }
+
+    /// A good schedule from the first grid, with no proof.
+    pub(super) fn one_round(&self) -> Result<Schedule> {
+        let mut found = self.start()?;
+        if let Some(mut bounds) = self.bounds(self.affordable(FIRST_SLOTS))? {
             self.improve(&bounds, &mut found)?;
+            if self.refine(&mut bounds, 16 * self.needs.chain.stages())? {
+                self.improve(&bounds, &mut found)?;
+            }
+        }
+        Ok(found.schedule)
+    }
+
+    pub(super) fn run(&self) -> Result<Found> {
+        let stages = self.needs.chain.stages();
+        let mut found = self.start()?;
+        let improve = |bounds: &Bounds, found: &mut Found| -> Result<()> {
+            self.improve(bounds, found)?;
+            self.meter.offer(found.schedule.time_s());
+            self.meter.set_bound(found.bound);
+            Ok(())
+        };
+        let mut slots = self.affordable(FIRST_SLOTS);
+        // With options any stage may round, and not only one that is a checkpoint.
+        let mut spine_slots = if self.needs.chain.has_options() { 64 } else { 16 } * stages;
+        while let Some(mut bounds) = self.bounds(slots)? {
+            improve(&bounds, &mut found)?;
             for _ in 0..2 {
                 if found.is_optimal() || !self.refine(&mut bounds, spine_slots)? {
                     break;
                 }
-                self.improve(&bounds, &mut found)?;
+                improve(&bounds, &mut found)?;
                 if found.is_within_one_percent() {
                     break;
                 }
@@ -165,23 +192,20 @@ impl Search<'_> {
         slots
     }
 
-    /// Runs `work` with a function that reports its rows and says whether it may go on.
-    fn counting<T>(&self, work: impl FnOnce(&dyn Fn(u64) -> bool) -> T) -> T {
-        let before = self.progress.get();
-        work(&|rows| {
-            self.progress.set(Progress { evaluations: before.evaluations + rows, ..before });
-            self.watch.proceed(self.progress.get())
-        })
-    }
-
     /// `None` if the search must stop.
     pub(super) fn bounds(&self, slots: usize) -> Result<Option<Bounds>> {
         let unit = (self.free as u64).div_ceil(slots as u64).max(1);
         // Six significant bits, so that a spine's grid can subdivide it.
         let unit = unit.next_multiple_of(1 << unit.ilog2().saturating_sub(5));
         let grid = Grid::through(self.needs.chain, self.free, unit as i64);
-        let triangle = self.counting(|proceed| {
-            Triangle::fill::<false>(Level::new(), self.needs, grid, self.watch.threads, proceed)
+        let triangle = self.meter.counting(|proceed| {
+            Triangle::fill::<false>(
+                Level::new(),
+                self.needs,
+                grid,
+                self.meter.watch.threads,
+                proceed,
+            )
         })?;
         Ok(triangle.map(|triangle| Bounds {
             loss: self.needs.chain.stages(),
@@ -201,13 +225,14 @@ impl Search<'_> {
         }
         bounds.spine = None;
         let grid = Grid::through(self.needs.chain, self.free, unit);
-        bounds.spine =
-            self.counting(|proceed| Spine::fill(self.needs, &bounds.triangle, grid, proceed))?;
+        bounds.spine = self
+            .meter
+            .counting(|proceed| Spine::fill(self.needs, &bounds.triangle, grid, proceed))?;
         Ok(bounds.spine.is_some())
     }
 
     pub(super) fn walk(&self, guide: &impl Guide, free: i64, reading: Reading) -> Result<Schedule> {
-        Schedule::replay(self.needs.chain, walk(self.needs, self.least, guide, free, reading))
+        walk(self.needs, self.least, guide, free, reading)
     }
 
     /// Raises the bounds of `found`, and looks for a faster schedule.
@@ -231,8 +256,6 @@ impl Search<'_> {
                 found.schedule = schedule;
             }
         }
-        let (best, bound) = (Some(found.schedule.time_s()), Some(found.bound));
-        self.progress.set(Progress { best, bound, ..self.progress.get() });
         Ok(())
     }
 }

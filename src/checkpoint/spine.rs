@@ -48,14 +48,16 @@ impl Spine {
     #[inline(always)]
     fn fill_row(&self, needs: &Needs, triangle: &Triangle, first: usize, row: &mut [f64]) {
         let (grid, loss) = (&self.grid, needs.chain.stages());
-        let from = grid.slot(first, needs.keep(first, loss)).min(row.len());
-        if first == loss {
-            return row[from..].fill(needs.chain.once(loss));
-        }
-        if from < row.len() {
-            let rest = &self.rows[loss - first - 1];
-            let shift = grid.keep_shift(first, needs.saved(first)) as usize;
-            lower(&mut row[from..], needs.chain.once(first), &rest[from - shift..]);
+        for option in needs.chain.options(first) {
+            let from = grid.slot(first, needs.keep(first, loss, option)).min(row.len());
+            if first == loss {
+                return row[from..].fill(option.time());
+            }
+            if from < row.len() {
+                let rest = &self.rows[loss - first - 1];
+                let start = from.wrapping_add_signed(-grid.keep_shift(first, option.xbar));
+                lower(&mut row[from..], option.time(), &rest[start..]);
+            }
         }
 
         // Coarse slot `k` stands for the `ratio` fine slots before `offset + k * ratio`.

@@ -8,7 +8,7 @@ use super::grid::Grid;
 use super::needs::{Accounting, Needs};
 use super::triangle::{self, KEEP, Triangle};
 use super::walk::{Step, unfold};
-use super::{Chain, Operation};
+use super::{Chain, Schedule};
 use crate::base::error::{check_limit, ensure};
 use crate::base::watch::Watch;
 use crate::{Control, Error, ErrorKind, Progress, Result};
@@ -37,6 +37,14 @@ pub(super) fn check_slots(slots: usize) -> Result<()> {
     check_limit("slots", slots, MAX_SLOTS)
 }
 
+pub(super) fn check_one_option(chain: &Chain) -> Result<()> {
+    ensure!(
+        !chain.has_options(),
+        "options: ColossalAI's recurrence has one way to keep a stage; solve without slots"
+    );
+    Ok(())
+}
+
 impl Table {
     /// Fills the tables of a chain whose sizes are in slots: see [`Chain::in_units`].
     ///
@@ -47,6 +55,7 @@ impl Table {
 
     fn at_level(level: Level, chain: &Chain, slots: usize, control: &Control) -> Result<Self> {
         check_slots(slots)?;
+        check_one_option(chain)?;
         let stages = chain.stages();
         check_limit("bytes of tables", triangle::size(stages, slots, true), MAX_TABLE_BYTES)
             .map_err(|error| error.at(format!("{stages} stages at {slots} slots")))?;
@@ -136,12 +145,18 @@ impl Table {
         Ok(())
     }
 
-    /// Follows the back-pointers from a finite cell of the whole chain.
-    pub(super) fn backtrack(&self, chain: &Chain, memory: usize) -> Vec<Operation> {
-        unfold(self.stages, memory, |first, last, memory| {
+    /// Follows the back-pointers from a finite cell of `in_slots`, which is `chain` rounded.
+    pub(super) fn backtrack(
+        &self,
+        chain: &Chain,
+        in_slots: &Chain,
+        memory: usize,
+    ) -> Result<Schedule> {
+        let (x, xbar) = (in_slots.x(), in_slots.xbar());
+        unfold(chain, memory, |first, last, memory| {
             match usize::from(self.triangle.label(first, last, memory)) {
-                0 => Step::Keep { rest: memory - chain.xbar()[first + 1] as usize },
-                next => Step::Split { next, tail: memory - chain.x()[next] as usize, head: memory },
+                0 => Step::Keep { option: 0, rest: memory - xbar[first + 1] as usize },
+                next => Step::Split { next, tail: memory - x[next] as usize, head: memory },
             }
         })
     }

@@ -1,42 +1,42 @@
 //! From choices to operations.
 
 use super::needs::{Needs, Spans};
-use super::{Op, Operation};
+use super::{Chain, Op, Operation, Schedule};
+use crate::Result;
 
 /// Times that differ by less than this share are equal but for the order of their sums.
 pub(super) const ROUNDING: f64 = 1e-11;
 
 /// What a span does first, and the memory that its parts then have.
 pub(super) enum Step<Memory> {
-    Keep { rest: Memory },
+    Keep { option: usize, rest: Memory },
     Split { next: usize, tail: Memory, head: Memory },
 }
 
-/// The operations of a whole chain, where `decide` settles each span of more than one stage.
+/// The schedule of a whole chain, where `decide` settles each span but the loss alone.
 pub(super) fn unfold<Memory>(
-    stages: usize,
+    chain: &Chain,
     memory: Memory,
     mut decide: impl FnMut(usize, usize, Memory) -> Step<Memory>,
-) -> Vec<Operation> {
+) -> Result<Schedule> {
     enum Task<Memory> {
         Span(usize, usize, Memory),
         Backward(usize),
     }
-    let mut operations = Vec::new();
+    let stages = chain.stages();
+    let (mut operations, mut options) = (Vec::new(), vec![0; stages]);
     let mut emit = |op, stage| operations.push(Operation { op, stage });
     let mut tasks = vec![Task::Span(0, stages, memory)];
     while let Some(task) = tasks.pop() {
         match task {
             Task::Backward(stage) => emit(Op::Backward, stage),
             Task::Span(first, _, _) if first == stages => emit(Op::Loss, first),
-            Task::Span(first, last, _) if first == last => {
-                emit(Op::ForwardAll, first);
-                emit(Op::Backward, first);
-            }
             Task::Span(first, last, memory) => match decide(first, last, memory) {
-                Step::Keep { rest } => {
+                Step::Keep { option, rest } => {
                     emit(Op::ForwardAll, first);
-                    tasks.extend([Task::Backward(first), Task::Span(first + 1, last, rest)]);
+                    options[first] = option;
+                    tasks.push(Task::Backward(first));
+                    tasks.extend((first < last).then(|| Task::Span(first + 1, last, rest)));
                 }
                 Step::Split { next, tail, head } => {
                     emit(Op::ForwardInput, first);
@@ -46,11 +46,12 @@ pub(super) fn unfold<Memory>(
             },
         }
     }
-    operations
+    Schedule::replay_with_options(chain, operations, options)
 }
 
-pub(super) fn keep_all(stages: usize) -> Vec<Operation> {
-    unfold(stages, (), |_, _, ()| Step::Keep { rest: () })
+/// The fastest schedule of all.
+pub(super) fn keep_all(chain: &Chain) -> Result<Schedule> {
+    unfold(chain, (), |first, _, ()| Step::Keep { option: chain.fastest(first), rest: () })
 }
 
 /// Approximate costs of spans.
@@ -82,14 +83,18 @@ pub(super) fn walk(
     guide: &impl Guide,
     free: i64,
     reading: Reading,
-) -> Vec<Operation> {
-    // The stage to split at, or `first` to keep it.
+) -> Result<Schedule> {
     let choose = |first: usize, last: usize, free: i64, seen: i64| {
+        let less = |held: i64| (free - held, seen - held);
         let mut best = (None, f64::INFINITY);
-        let saved = needs.saved(first);
-        if needs.keep(first, last).max(saved + least[(first + 1, last)]) <= free {
-            let cost = needs.chain.once(first) + guide.cost(first + 1, last, seen - saved);
-            best = (cost.is_finite().then_some(first), cost);
+        for (option, kept) in needs.chain.options(first).iter().enumerate() {
+            if needs.keep_with_rest((first, last), kept, least) <= free {
+                let rest = less(kept.xbar as i64);
+                let later = if first < last { guide.cost(first + 1, last, rest.1) } else { 0.0 };
+                if kept.time() + later < best.1 * (1.0 - f64::EPSILON * 16.0) {
+                    best = (Some(Step::Keep { option, rest }), kept.time() + later);
+                }
+            }
         }
         for next in (first + 1..=last).take_while(|&next| needs.split(first, next, last) <= free) {
             let input = needs.input(next);
@@ -98,26 +103,20 @@ pub(super) fn walk(
                     + guide.cost(next, last, seen - input)
                     + guide.cost(first, next - 1, seen);
                 if cost < best.1 * (1.0 - f64::EPSILON * 16.0) {
-                    best = (Some(next), cost);
+                    best = (Some(Step::Split { next, tail: less(input), head: less(0) }), cost);
                 }
             }
         }
-        best.0.map(|next| (next, seen))
+        best.0
     };
     let start = if let Reading::Follow(seen) = reading { seen } else { free };
-    unfold(needs.chain.stages(), (free, start), |first, last, (free, seen)| {
+    unfold(needs.chain, (free, start), |first, last, (free, seen)| {
         let seen = match reading {
             Reading::Follow(_) => guide.round(first, last, seen),
             Reading::Spare(spare) => free - spare,
         };
-        let (next, seen) = choose(first, last, free, seen)
+        choose(first, last, free, seen)
             .or_else(|| choose(first, last, free, free))
-            .expect("a span that fits has a choice that fits");
-        let less = |held| (free - held, seen - held);
-        if next == first {
-            Step::Keep { rest: less(needs.saved(first)) }
-        } else {
-            Step::Split { next, tail: less(needs.input(next)), head: (free, seen) }
-        }
+            .expect("a span that fits has a choice that fits")
     })
 }

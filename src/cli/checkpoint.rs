@@ -40,6 +40,11 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     output::reserve([&arguments.plot])?;
     let chain = Chain::load(&arguments.chain)?;
+    let labels = chain.labels().iter().map(|(key, _)| key.as_str()).filter(|&key| key != "name");
+    let labels: Vec<_> = labels.collect();
+    if !labels.is_empty() {
+        output::note("note", format!("these keys only label the chain: {}", labels.join(", ")));
+    }
     let options = Options { slots: arguments.slots };
     let wants_curve = arguments.curve || arguments.plot.is_some();
     let unset = arguments.search.evaluations.is_none().then_some(DEFAULT_SECONDS);
@@ -99,9 +104,14 @@ fn describe(chain: &Chain, solution: &Solution) -> String {
         report +=
             &format!("lower bound {bound}; {proof}proved to match the best in 99% of the budget\n");
     }
+    if chain.has_options() {
+        let options: Vec<_> = schedule.options().iter().map(usize::to_string).collect();
+        report += &format!("each stage's option: {}\n", options.join(" "));
+    }
     let regions = schedule.regions();
     if regions.is_empty() {
-        return report + "nothing is recomputed";
+        let what = if chain.has_options() { "no whole stage" } else { "nothing" };
+        return format!("{report}{what} is recomputed");
     }
     let forward = |first, last| chain.ftime()[first..=last].iter().sum::<f64>();
     let recomputed = regions.iter().map(|region| forward(region.first, region.last)).sum();

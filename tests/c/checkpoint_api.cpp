@@ -44,6 +44,11 @@ int main() {
   cancelling.progress = [](const plansmith::Progress &) { return false; };
   CHECK(fails_with("cancelled", [&] { checkpoint::Table(chain, 20, cancelling); }));
 
+  const auto optional = checkpoint::Chain::load("tests/stored/chain-options.json");
+  const auto chosen = checkpoint::solve(optional, 18);
+  CHECK(chosen.options() == std::vector<std::size_t>({1, 0}));
+  CHECK(checkpoint::replay_json(optional, chosen.to_json()).f64("/time_s") == 12.5);
+
   lists.btmp.pop_back();
   CHECK(fails_with("btmp: the list has 3", [&] { checkpoint::Chain{lists}; }));
 

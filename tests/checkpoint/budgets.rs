@@ -6,7 +6,7 @@ use plansmith::checkpoint::{
 use plansmith::{Control, Status};
 use proptest::prelude::*;
 
-use crate::{chains, common, literal, reference};
+use crate::{chains, common, literal, reference, with_options};
 
 const SLACK: f64 = 1.0 + 1e-9;
 
@@ -36,11 +36,17 @@ fn assert_keeps_its_promises(chain: &Chain, budget: u64, optimum: impl Fn(u64) -
 }
 
 proptest! {
-    #![proptest_config(common::seeded(400))]
+    #![proptest_config(common::seeded(600))]
 
     #[test]
     fn small_chains_match_brute_force(
-        chain in prop_oneof![chains(1..8, 6), chains(1..8, 1 << 30)], share in 0..20u64,
+        chain in prop_oneof![
+            chains(1..8, 6),
+            chains(1..8, 1 << 30),
+            with_options(chains(1..6, 12), 3),
+            with_options(chains(1..5, 1 << 30), 4),
+        ],
+        share in 0..20u64,
     ) {
         let (smallest, plenty) = range(&chain);
         let budget = smallest + (plenty - smallest) * share / 20;
@@ -54,10 +60,12 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(common::seeded(5))]
+    #![proptest_config(common::seeded(8))]
 
     #[test]
-    fn longer_chains_match_the_recurrence_at_every_byte(chain in chains(20..40, 150)) {
+    fn longer_chains_match_the_recurrence_at_every_byte(
+        chain in prop_oneof![chains(20..40, 150), with_options(chains(20..40, 150), 12)],
+    ) {
         let (smallest, plenty) = range(&chain);
         let cells = literal::recurrence(&chain, plenty as usize, false);
         let optimum = |budget: u64| {
@@ -131,4 +139,19 @@ fn the_replay_counts_each_byte_and_finds_nested_regions() {
     steps.remove(5);
     let error = Schedule::replay(&chain, steps).unwrap_err().to_string();
     assert_eq!(error, "operation 5 (forward_all 1): its input is not in memory");
+}
+
+#[test]
+fn a_stored_chain_with_options_solves_and_replays() {
+    let chain = Chain::load(common::repository("tests/stored/chain-options.json")).unwrap();
+    assert_eq!(Chain::parse(&chain.to_json()).unwrap(), chain);
+    let solution = answer(&chain, 18);
+    let schedule = solution.schedule.as_ref().unwrap();
+    assert_eq!((schedule.time_s(), schedule.options()), (12.5, &[1, 0][..]));
+    assert_eq!(&Schedule::parse(&chain, &solution.to_json()).unwrap(), schedule);
+
+    let error = Schedule::replay_with_options(&chain, schedule.operations().into(), vec![1, 1]);
+    assert_eq!(error.unwrap_err().to_string(), "options[1]: the stage has options 0 to 0");
+    let rounded = solve(&chain, 18, &Options::default().with_slots(9), &unlimited());
+    assert!(rounded.unwrap_err().to_string().contains("solve without slots"));
 }

@@ -45,3 +45,22 @@ fn bad_input_is_status_2() {
     let run = plansmith(&["checkpoint", "Cargo.toml", "--budget", "1GB"]);
     assert!(run.status == 2 && run.stderr.contains("Cargo.toml"), "{run:?}");
 }
+
+#[test]
+fn no_schedule_with_slots_exceeds_the_budget() {
+    let chain = "tests/checkpoint/slots-over.json";
+    let run = plansmith(&["checkpoint", chain, "--slots=500", "--budget=7000000", "--json"]);
+    assert!(run.json()["peak_memory_bytes"].as_u64().unwrap() <= 7_000_000);
+    assert!(run.stderr.contains("7100458 bytes"), "{run:?}");
+}
+
+#[test]
+fn the_answer_starts_with_the_summary_and_names_the_options() {
+    let words = ["checkpoint", "examples/checkpoint/options.json", "--budget=500MB"];
+    let answer = plansmith(&[&words[..], &["--json"]].concat()).json();
+    let keys: Vec<_> = answer.as_object().unwrap().keys().take(5).collect();
+    assert_eq!(keys, ["status", "objective", "bound", "gap", "evaluations"]);
+    assert_eq!(answer["objective"], answer["time_s"]);
+    assert_eq!(answer["options"], serde_json::json!([1, 1, 1, 1]));
+    assert!(plansmith(&words).stdout.contains("option: 1 1 1 1"));
+}

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use plansmith::checkpoint::{Chain, Choice};
+use plansmith::checkpoint::{Chain, Choice, StageOption};
 
 const INFINITE: f64 = f64::INFINITY;
 
@@ -13,11 +13,10 @@ pub type Cells = Vec<Vec<Vec<(f64, Option<Choice>)>>>;
 pub fn recurrence(chain: &Chain, most: usize, rotor: bool) -> Cells {
     let loss = chain.stages();
     let at = |list: &[u64], index: usize| list.get(index).map_or(0, |&size| size as usize);
-    let (x, xbar) = (|i| at(chain.x(), i), |i| at(chain.xbar(), i));
+    let x = |i| at(chain.x(), i);
     let bare = if rotor { chain.ftmp() } else { chain.ftmp_nograd() };
     let mut cells: Cells = vec![vec![vec![]; loss + 1]; loss + 1];
     for first in (0..=loss).rev() {
-        let once = chain.ftime().get(first).unwrap_or(&0.0) + chain.btime()[first];
         for last in first..=loss {
             let sweep = |next: usize| {
                 let held = |stage| if stage == first { 0 } else { x(stage) };
@@ -25,14 +24,9 @@ pub fn recurrence(chain: &Chain, most: usize, rotor: bool) -> Cells {
                 peaks.max().map_or(0, |peak| peak + x(last + 1))
             };
             let sweeps: Vec<_> = (0..=last).map(sweep).collect();
-            let forward = x(if rotor { first } else { last } + 1) + at(chain.ftmp(), first);
-            let mut keep = xbar(first + 1) + forward.max(x(first + 1) + at(chain.btmp(), first));
-            if first == loss && !rotor {
-                keep = keep.max(x(loss));
-            }
             let cell = |memory: usize| {
-                if first == last || rotor && memory < sweeps[last] {
-                    return (if first == last && memory >= keep { once } else { INFINITE }, None);
+                if rotor && memory < sweeps[last] {
+                    return (INFINITE, None);
                 }
                 let (mut best, mut time) = ((INFINITE, None), 0.0);
                 for next in (first + 1..=last).filter(|&next| memory >= sweeps[next]) {
@@ -43,10 +37,17 @@ pub fn recurrence(chain: &Chain, most: usize, rotor: bool) -> Cells {
                         best = (cost, Some(Choice::Split(next)));
                     }
                 }
-                if memory >= keep {
-                    let cost = once + cells[first + 1][last][memory - xbar(first + 1)].0;
+                for option in chain.options(first) {
+                    let forward = x(if rotor { first } else { last } + 1) + option.ftmp as usize;
+                    let saved = option.xbar as usize;
+                    let keep = saved + forward.max(x(first + 1) + option.btmp as usize);
+                    if memory < keep || first == loss && !rotor && memory < x(loss) {
+                        continue;
+                    }
+                    let rest = (first < last).then(|| cells[first + 1][last][memory - saved].0);
+                    let cost = option.ftime + option.btime + rest.unwrap_or(0.0);
                     if cost < best.0 {
-                        best = (cost, Some(Choice::Keep));
+                        best = (cost, rest.map(|_| Choice::Keep));
                     }
                 }
                 best
@@ -68,9 +69,20 @@ struct State {
     gradient: usize,
 }
 
-/// The least time of any order of operations that fits, by Dijkstra's search over what is held.
+/// The least time of any options and any order of operations that fits.
 pub fn brute_force(chain: &Chain, budget: u64) -> Option<f64> {
-    let (loss, x, xbar) = (chain.stages(), chain.x(), chain.xbar());
+    let mut choices = vec![vec![]];
+    for stage in 0..=chain.stages() {
+        let extended = |&option| choices.iter().map(move |kept| [&kept[..], &[option]].concat());
+        choices = chain.options(stage).iter().flat_map(extended).collect::<Vec<Vec<_>>>();
+    }
+    choices.iter().filter_map(|kept| fastest_order(chain, kept, budget)).min_by(f64::total_cmp)
+}
+
+/// Dijkstra's search over what is held.
+fn fastest_order(chain: &Chain, options: &[StageOption], budget: u64) -> Option<f64> {
+    let (loss, x) = (chain.stages(), chain.x());
+    let xbar = &[0].into_iter().chain(options.iter().map(|option| option.xbar)).collect::<Vec<_>>();
     let start = State { plain: 1, pinned: 1, saved: 0, gradient: loss + 1 };
     let (mut open, mut seen) = (BTreeSet::from([(0, start)]), HashSet::new());
     while let Some((time, state)) = open.pop_first() {
@@ -93,18 +105,18 @@ pub fn brute_force(chain: &Chain, budget: u64) -> Option<f64> {
         for stage in (0..gradient).filter(|stage| (plain | saved) >> stage & 1 == 1) {
             let (input, output) = (1 << stage, 2 << stage);
             if gradient == stage + 1 && (stage == loss || saved & output != 0) {
-                let extra = chain.btmp()[stage].max(if stage == loss { x[loss] } else { 0 });
+                let extra = options[stage].btmp.max(if stage == loss { x[loss] } else { 0 });
                 let [plain, pinned] = [plain, pinned].map(|mask| mask & !input);
                 let next = State { plain, pinned, saved: saved & !output, gradient: stage };
-                step(extra, chain.btime()[stage], next);
+                step(extra, options[stage].btime, next);
             }
             if stage == loss || (plain | saved) & output != 0 {
                 continue;
             }
             let forward = chain.ftime()[stage];
             let kept = State { pinned: pinned | input, ..state };
-            let whole = xbar[stage + 1] + chain.ftmp()[stage];
-            step(whole, forward, State { saved: saved | output, ..kept });
+            let whole = xbar[stage + 1] + options[stage].ftmp;
+            step(whole, options[stage].ftime, State { saved: saved | output, ..kept });
             let bare = x[stage + 1] + chain.ftmp_nograd()[stage];
             step(bare, forward, State { plain: plain | output, ..kept });
             if pinned & input == 0 {

@@ -8,6 +8,23 @@ fn file() -> Value {
     json!({"ftime": [1], "btime": [1, 0], "x": [1, 1], "xbar": [1, 2e3], "ftmp": [0], "btmp": [0, 0]})
 }
 
+fn option(btime: i32) -> Value {
+    json!({"btime": btime, "xbar": 1, "ftmp": 0, "btmp": 0})
+}
+
+#[test]
+fn typed_numbers_other_spellings_and_labels_are_read() {
+    let typed = json!({
+        "comment": "one stage", "fwd_time": ["1"], "bwd_time": [1, 0],
+        "x": [1.0, "1 B"], "xbar": [1, "2kB"], "fwd_mem_tmp": [0], "bwd_tmp": [0, 0],
+    });
+    let mut plain = file();
+    plain["comment"] = "one stage".into();
+    let chain = Chain::parse(&typed.to_string()).unwrap();
+    assert_eq!(chain, Chain::parse(&plain.to_string()).unwrap());
+    assert!(chain.to_json().contains("one stage"));
+}
+
 #[test]
 fn bad_lists_are_refused_by_name() {
     for (key, value, message) in [
@@ -20,8 +37,16 @@ fn bad_lists_are_refused_by_name() {
         ("xbar", json!([1, 0.5]), "xbar[1]: the size is 0.5"),
         ("btmp", json!([1e30, 0]), "btmp[0]: the size is past the limit"),
         ("x", json!([1, null]), "x[1]: invalid type: null"),
-        ("ftemp", json!([1]), "unknown field `ftemp`"),
-        ("version", json!(2), "of version 2"),
+        ("ftemp", json!([1]), "unknown field `ftemp`; did you mean `ftmp`?"),
+        ("budget", json!(9), "unknown field `budget`; a chain has"),
+        ("fwd_time", json!([1]), "duplicate field `ftime`"),
+        ("x", json!([1, "1,024"]), "x[1]: \"1,024\" is not a size"),
+        ("ftime", json!(["3ms"]), "ftime[0]: \"3ms\" is not a"),
+        ("options", json!([]), "options: the list has 0 entries"),
+        ("options", json!([[{"btime": 1}]]), "options[0][0]: missing field `xbar`"),
+        ("options", json!([[option(-1)]]), "options[0][0]: btime: the time is -1.0"),
+        ("options", json!([vec![option(1); 64]]), "options[0]: 65 options is past"),
+        ("version", json!(3), "of version 3"),
     ] {
         let mut file = file();
         file[key] = value;

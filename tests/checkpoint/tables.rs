@@ -56,7 +56,9 @@ proptest! {
         let options = Options::default().with_slots(slots * slots / 4000 + 1);
         let answer = |budget| solve(&chain, budget, &options, &Control::default()).unwrap();
         if let Some(smallest) = smallest_budget(&chain, &options).unwrap() {
-            assert_eq!(answer(smallest).status, Status::Optimal);
+            for budget in (0..12).map(|step| smallest + smallest * step * step / 100) {
+                assert!(answer(budget).schedule.unwrap().peak_memory_bytes() <= budget);
+            }
             assert_eq!(answer(smallest - 1).smallest_budget_bytes, Some(smallest));
         } else {
             assert_eq!(answer(u64::MAX).status, Status::Infeasible);
@@ -98,15 +100,14 @@ fn times_equal_the_originals() {
 
 /// Stage 0 is recomputed while the large gradient of stage 1 is live; Rotor counts stage 0's.
 #[test]
-fn the_uncounted_gradient_is_a_warning_with_slots_and_is_avoided_without() {
+fn a_rounded_schedule_over_the_budget_is_replaced() {
     let (x, xbar) = (vec![0, 1, 10, 1], vec![0, 8, 10, 30]);
     let chain =
         Chain::new(vec![1.0; 3], vec![1.0; 4], x, xbar, vec![28, 0, 0], vec![0; 4]).unwrap();
     let rounded =
         solve(&chain, 41, &Options::default().with_slots(41), &Control::default()).unwrap();
-    assert_eq!(rounded.status, Status::Optimal);
-    assert_eq!(rounded.schedule.as_ref().unwrap().peak_memory_bytes(), 10 + 8 + 28);
-    assert!(rounded.warning().unwrap().contains("46 bytes exceeds the budget of 41"));
+    assert!(rounded.warning().unwrap().contains("46 bytes, which exceeds the budget of 41"));
     let exact = solve(&chain, 41, &Options::default(), &Control::default()).unwrap();
+    assert_eq!((rounded.status, &rounded.schedule), (exact.status, &exact.schedule));
     assert!(exact.schedule.unwrap().peak_memory_bytes() <= 41);
 }

@@ -41,6 +41,18 @@ def test_a_chain_survives_its_file_and_a_pickle(tmp_path):
     assert loaded.to_dict() == {"version": 1, **LISTS, "ftmp_nograd": [3, 2, 1]}
 
 
+def test_options_are_chosen_and_replayed():
+    lean = checkpoint.StageOption(btime=4.25, xbar=4, ftmp=0, btmp=1)
+    chain = checkpoint.Chain(**LISTS, options=[[], [lean], []])
+    solution = checkpoint.solve(chain, "23 B")
+    assert (solution.options, solution.objective) == ([0, 1, 0], 12.25)
+    assert checkpoint.replay(chain, solution.schedule).time_s == 12.25
+    with pytest.raises(Error, match="options: the key is missing"):
+        checkpoint.replay(chain, list(solution.schedule))
+    with pytest.raises(Error, match=r"budget: .1,024. is not a size"):
+        checkpoint.solve(chain, "1,024")
+
+
 def test_arrays_hold_the_cells():
     table = checkpoint.Table(checkpoint.Chain(**LISTS), 20)
     costs, choices = table.costs(), table.choices()

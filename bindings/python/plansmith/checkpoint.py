@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -21,6 +21,7 @@ __all__ = [
     "Point",
     "Region",
     "Solution",
+    "StageOption",
     "Table",
     "curve",
     "replay",
@@ -38,6 +39,23 @@ class Operation(NamedTuple):
 
     op: Op
     stage: int
+
+
+class _Schedule(list[Operation]):
+    """A solution's operations, which bring its options along to `replay`."""
+
+    options: list[int] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageOption:
+    """A further way to keep a stage. `btime` includes what its backward reruns."""
+
+    btime: float
+    xbar: int
+    ftmp: int
+    btmp: int
+    ftime: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +80,10 @@ class Solution:
     """The answer for one budget, with the fields of `plansmith checkpoint --json`."""
 
     status: Status
+    objective: float | None
+    bound: float | None
+    gap: float | None
+    evaluations: int
     budget_bytes: int
     time_s: float | None
     peak_memory_bytes: int | None
@@ -70,12 +92,23 @@ class Solution:
     smallest_budget_bytes: int | None
     warning: str | None
     regions: list[Region]
+    options: list[int]
     schedule: list[Operation]
 
+    @classmethod
+    def _of(cls, fields: Mapping[str, Any]) -> "Solution":
+        regions = [Region(**region) for region in fields["regions"]]
+        schedule = _Schedule(Operation(**operation) for operation in fields["schedule"])
+        schedule.options = fields["options"]
+        return cls(**{**fields, "regions": regions, "schedule": schedule})
 
-def _numbers(name: str, values: Iterable[float]) -> list[float]:
-    numbers = []
+
+def _numbers(name: str, values: Iterable[float | str]) -> list[float | str]:
+    numbers: list[float | str] = []
     for index, value in enumerate(values):
+        if isinstance(value, str):
+            numbers.append(value)
+            continue
         try:
             finite = math.isfinite(value)
         except (TypeError, OverflowError):
@@ -92,10 +125,23 @@ def _whole(name: str, count: float) -> int:
     return int(count)
 
 
+def _bytes(name: str, size: float | str) -> int:
+    """A number of bytes, or text such as "1.5GiB", which the library reads as it reads a file's."""
+    if not isinstance(size, str):
+        return _whole(name, size)
+    lists = {"ftime": [0], "btime": [0, 0], "xbar": [0, 0], "ftmp": [0], "btmp": [0, 0]}
+    try:
+        return int(Chain.parse({**lists, "x": [size, 0]}).to_dict()["x"][0])
+    except Error as error:
+        cause = str(error).removeprefix("x[0]").partition(" at line ")[0]
+        raise Error(name + cause, error.kind) from None
+
+
 class Chain:
     """The times and sizes of L stages and of the loss, laid out as ColossalAI's `Chain`.
 
-    `ftime`, `ftmp` and `ftmp_nograd` have L entries, and the others L + 1.
+    `ftime`, `ftmp` and `ftmp_nograd` have L entries, and the others L + 1. `options` has, for each
+    stage, its further options; the lists describe option 0.
     """
 
     def __init__(
@@ -108,11 +154,15 @@ class Chain:
         btmp: Sequence[int],
         *,
         ftmp_nograd: Sequence[int] | None = None,
+        options: Sequence[Sequence[StageOption]] | None = None,
     ) -> None:
         lists = {"ftime": ftime, "btime": btime, "x": x, "xbar": xbar, "ftmp": ftmp, "btmp": btmp}
         if ftmp_nograd is not None:
             lists["ftmp_nograd"] = ftmp_nograd
-        text = json.dumps({name: _numbers(name, values) for name, values in lists.items()})
+        file: dict[str, Any] = {name: _numbers(name, values) for name, values in lists.items()}
+        if options is not None:
+            file["options"] = [[asdict(option) for option in stage] for stage in options]
+        text = _ffi.to_json(file)
         self._handle = _ffi.handle(_CHAIN, lib.plansmith_checkpoint_chain_parse, text)
 
     @classmethod
@@ -155,13 +205,13 @@ def _options(slots: int | None) -> Any:
 
 
 def solve(
-    chain: Chain, budget: float, *, slots: int | None = None, control: Control | None = None
+    chain: Chain, budget: float | str, *, slots: int | None = None, control: Control | None = None
 ) -> Solution:
     """The fastest schedule within `budget` bytes, which include `x[0]` and no parameters.
 
-    With `slots` it solves ColossalAI's rounded recurrence, whose schedule may exceed the budget.
+    With `slots` it solves ColossalAI's rounded recurrence, unless that exceeds the budget.
     """
-    arguments = chain._handle, _whole("budget", budget), _options(slots)
+    arguments = chain._handle, _bytes("budget", budget), _options(slots)
     with c_control(control) as limits:
         handle = _ffi.handle(
             "plansmith_checkpoint_solution",
@@ -169,10 +219,7 @@ def solve(
             *arguments,
             limits,
         )
-    fields = json.loads(_ffi.text(lib.plansmith_checkpoint_solution_to_json, handle))
-    fields["regions"] = [Region(**region) for region in fields["regions"]]
-    fields["schedule"] = [Operation(**operation) for operation in fields["schedule"]]
-    return Solution(**fields)
+    return Solution._of(json.loads(_ffi.text(lib.plansmith_checkpoint_solution_to_json, handle)))
 
 
 def smallest_budget(chain: Chain, *, slots: int | None = None) -> int | None:
@@ -187,15 +234,23 @@ def _point(function: _ffi.Function, *arguments: Any) -> Point:
     return Point(memory_bytes=point.memory_bytes, time_s=point.time_s)
 
 
-def replay(chain: Chain, schedule: Iterable[tuple[str, int]]) -> Point:
-    """The peak and the time of any operations. An error names the first that cannot run."""
-    codes = []
+def replay(
+    chain: Chain, schedule: Iterable[tuple[str, int]], *, options: Iterable[int] | None = None
+) -> Point:
+    """The peak and the time of any operations. An error names the first that cannot run.
+
+    If the chain's stages have several options, `options` gives each stage's; a solution's own
+    schedule knows them.
+    """
+    operations = []
     for index, (op, stage) in enumerate(schedule):
         if op not in _OPS:
             raise Error(f"operation {index}: {op!r} is none of {', '.join(_OPS)}")
-        codes.append((_OPS.index(op), _whole(f"operation {index}", stage)))
-    operations = ffi.new("plansmith_checkpoint_operation[]", codes)
-    return _point(lib.plansmith_checkpoint_chain_replay, chain._handle, operations, len(codes))
+        operations.append({"op": op, "stage": _whole(f"operation {index}", stage)})
+    chosen = getattr(schedule, "options", None) if options is None else list(options)
+    text = _ffi.to_json({"schedule": operations, "options": chosen})
+    found = _ffi.report(lib.plansmith_checkpoint_chain_replay_json, chain._handle, text)
+    return Point(memory_bytes=found["peak_memory_bytes"], time_s=found["time_s"])
 
 
 class Curve:

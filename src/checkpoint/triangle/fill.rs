@@ -186,22 +186,25 @@ impl Filler<'_> {
             let parts = [row(first, next - 1), row(next, last)];
             count += self.split(simd, span, next, parts, &mut candidates[count]);
         }
-        let keep = &mut candidates[count];
-        *keep = Candidate {
-            from: self.grid.slot(first, needs.keep(first, last)),
-            zones: (1 << ZONES) - 1,
-            time: needs.chain.once(first),
-            tail: self.zeros,
-            shift: 0,
-            head: &[],
-            flat_head: (0, 0.0),
-            label: KEEP.into(),
-        };
-        if first < last {
-            keep.tail = row(first + 1, last).costs().0;
-            keep.shift = self.grid.keep_shift(first, needs.saved(first));
+        let rest = (first < last).then(|| row(first + 1, last).costs().0);
+        for option in needs.chain.options(first) {
+            if count == MAX_SIDE {
+                lower_later::<S, LABELLED>(simd, &candidates, draft);
+                count = 0;
+            }
+            candidates[count] = Candidate {
+                from: self.grid.slot(first, needs.keep(first, last, option)),
+                zones: (1 << ZONES) - 1,
+                time: option.time(),
+                tail: rest.unwrap_or(self.zeros),
+                shift: rest.map_or(0, |_| self.grid.keep_shift(first, option.xbar)),
+                head: &[],
+                flat_head: (0, 0.0),
+                label: KEEP.into(),
+            };
+            count += 1;
         }
-        lower_later::<S, LABELLED>(simd, &candidates[..=count], draft);
+        lower_later::<S, LABELLED>(simd, &candidates[..count], draft);
     }
 
     /// Writes the candidate of a split and returns 1, or returns 0 if it can win nowhere.

@@ -87,7 +87,7 @@ pub unsafe extern "C" fn plansmith_checkpoint_chain_new(
     })
 }
 
-/// Reads a chain from the text of its file.
+/// Reads a chain from the text of its file, in which a stage may have several options.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_checkpoint_chain_parse(
     json: *const c_char,

@@ -2,15 +2,18 @@
 
 use std::ffi::c_char;
 
+use serde_json::json;
+
 use super::chain::plansmith_checkpoint_chain;
 use crate::checkpoint::{self, Chain, Curve, Op, Operation, Options, Region, Schedule, Solution};
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{c_status, plansmith_control, plansmith_status, with_control};
+use crate::ffi::report::plansmith_report;
 use crate::ffi::support::{
     Growable, free, guard, item, meaning, put_handle, put_string, put_value, read_growable,
     required, slice, text, write_growable,
 };
-use crate::{Result, Status};
+use crate::{Report, Result, Status};
 
 /// A forward that keeps its input and all that its backward needs.
 pub const PLANSMITH_CHECKPOINT_FORWARD_ALL: i32 = 0;
@@ -70,8 +73,8 @@ pub struct plansmith_checkpoint_point {
 pub struct plansmith_checkpoint_options {
     /// Set by plansmith_checkpoint_options_init.
     pub size: usize,
-    /// Solve ColossalAI's rounded recurrence with this many slots; its schedule may exceed the
-    /// budget. With 0, the default, the solver picks its resolution and never exceeds the budget.
+    /// Solve ColossalAI's rounded recurrence with this many slots. With 0, the default, or if
+    /// that schedule exceeds the budget, the solver picks its own resolution.
     pub slots: usize,
 }
 
@@ -115,7 +118,7 @@ pub struct plansmith_checkpoint_summary {
     pub time_s: f64,
     /// No schedule within the budget is faster. NaN with slots, or if infeasible.
     pub lower_bound_s: f64,
-    /// The replayed peak. With slots it may exceed the budget.
+    /// The replayed peak, which is within the budget.
     pub peak_memory_bytes: u64,
     /// If infeasible, what plansmith_checkpoint_chain_smallest_budget gives; otherwise 0.
     pub smallest_budget_bytes: u64,
@@ -194,7 +197,8 @@ pub unsafe extern "C" fn plansmith_checkpoint_chain_smallest_budget(
     })
 }
 
-/// Runs any operations on a chain, byte by byte. An error names the first that cannot run.
+/// Runs any operations on a chain, byte by byte, with option 0 of each stage. An error names the
+/// first that cannot run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_checkpoint_chain_replay(
     chain: Option<&plansmith_checkpoint_chain>,
@@ -212,6 +216,24 @@ pub unsafe extern "C" fn plansmith_checkpoint_chain_replay(
         let schedule = Schedule::replay(&required(chain, "chain")?.0, operations)?;
         let (memory_bytes, time_s) = (schedule.peak_memory_bytes(), schedule.time_s());
         Ok(plansmith_checkpoint_point { memory_bytes, time_s })
+    })
+}
+
+/// The same for the "schedule" and "options" of a JSON object, such as a solution's. The report has
+/// "/time_s" and "/peak_memory_bytes".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_checkpoint_chain_replay_json(
+    chain: Option<&plansmith_checkpoint_chain>,
+    json: *const c_char,
+    report: Option<&mut *mut plansmith_report>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_handle(report, error, || {
+        // SAFETY: the argument is NULL or a C string.
+        let json = unsafe { text(json, "json") }?;
+        let schedule = Schedule::parse(&required(chain, "chain")?.0, json)?;
+        let (time, peak) = (schedule.time_s(), schedule.peak_memory_bytes());
+        Ok(plansmith_report(Report::of(&json!({"time_s": time, "peak_memory_bytes": peak}))))
     })
 }
 
@@ -279,7 +301,8 @@ pub extern "C" fn plansmith_checkpoint_solution_region(
     })
 }
 
-/// What `plansmith checkpoint --json` prints, for plansmith_string_free.
+/// What `plansmith checkpoint --json` prints, for plansmith_string_free. Its "options" are the way
+/// in which each stage is kept.
 #[unsafe(no_mangle)]
 pub extern "C" fn plansmith_checkpoint_solution_to_json(
     solution: Option<&plansmith_checkpoint_solution>,

@@ -45,6 +45,9 @@ ARGUMENTS = {
         "operations": [(0, 0), (0, 1), (0, 2), (0, 3), (3, 4), (4, 3), (4, 2), (4, 1), (4, 0)],
         "count": 9,
     },
+    "checkpoint_chain_replay_json": {
+        "json": command("checkpoint chain.json --budget 26 --json").stdout
+    },
     "checkpoint_table_costs": {"count": 31 * 5 * 5},
     "checkpoint_table_choices": {"count": 31 * 5 * 5},
     "estimate": {"csv": text("runs.csv"), "file": file("runs.csv")},
