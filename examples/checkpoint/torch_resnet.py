@@ -1,4 +1,4 @@
-"""Trains a ResNet-18 within 50 MB of activations."""
+"""Trains a ResNet-18 within 70 MB of activations."""
 
 import torch
 import torchvision
@@ -13,9 +13,10 @@ def loss(logits: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.cross_entropy(logits, labels)
 
 
-plan = plansmith.torch.fit(model, images, 50e6, loss=loss)
+plan = plansmith.torch.fit(model, images, "70MB", loss=loss)
 regions = [(region.first, region.last) for region in plan.solution.regions]
-print(f"peak {plan.peak_memory_bytes / 1e6:.1f} MB, recomputing stages {regions}")
+print(f"peak {plan.peak_memory_bytes / 1e6:.1f} MB, rerunning stages {regions}")
+print(f"each stage is kept by option {plan.solution.options}")
 
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for _ in range(2):

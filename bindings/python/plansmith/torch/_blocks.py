@@ -1,114 +1,78 @@
-"""Finding a model's blocks, and routing their forwards through a schedule."""
+"""Finding a model's blocks: the members of all its stacks."""
 
-import threading
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-
-from .._ffi import Error
-from ._step import Forward, Program, Step
-
-# The runners that this thread is inside. A block called from within another is part of that one.
-_inside = threading.local()
+from torch import nn
 
 
-def find_blocks(model: torch.nn.Module) -> list[torch.nn.Module]:
-    """The largest `ModuleList` if there is one, else the children; a `Sequential` is opened up."""
-    lists = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList)]
-    if lists and not isinstance(model, torch.nn.Sequential):
-        return list(max(lists, key=lambda found: sum(p.numel() for p in found.parameters())))
-    return list(_opened(model))
+def unwrap(model: nn.Module) -> nn.Module:
+    """The model inside `torch.compile` and `DistributedDataParallel`."""
+    while True:
+        if isinstance(model, nn.parallel.DistributedDataParallel):
+            model = model.module
+        elif isinstance(model, torch._dynamo.OptimizedModule):
+            model = model._orig_mod
+        else:
+            return model
 
 
-def _opened(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
-    # Not `children()`, which leaves out a module's second use.
-    for child in model._modules.values():
-        if type(child) is torch.nn.Sequential and len(child):
-            yield from _opened(child)
-        elif child is not None:
+def find_blocks(model: nn.Module) -> list[nn.Module]:
+    return list(dict.fromkeys(_blocks_in(model)))
+
+
+def _blocks_in(parent: nn.Module) -> Iterator[nn.Module]:
+    children = list(parent.children())
+    is_stack = isinstance(parent, nn.ModuleList | nn.Sequential)
+    forms = [_form(child) for child in children] if is_stack else []
+    # Beside a stack, single layers are left to the stages before and after it.
+    takes_layers = is_stack or not _has_stack(parent)
+    for at, child in enumerate(children):
+        is_repeated = is_stack and forms.count(forms[at]) > 1
+        is_plain_sequence = type(child) is nn.Sequential and not isinstance(parent, nn.ModuleList)
+        if isinstance(child, nn.ModuleList | nn.ModuleDict) and _is_only_a_container(child):
+            yield from _blocks_in(child)
+        elif _is_declared_block(child):
+            yield child
+        elif (is_plain_sequence and len(child)) or (not is_repeated and _has_stack(child)):
+            yield from _blocks_in(child)
+        elif takes_layers or all(
+            next(found, None) is not None for found in (child.children(), child.parameters())
+        ):
             yield child
 
 
-def _without_cache(argument: Any) -> Any:
-    """None for a transformers `Cache`, to which a second run of the block would append again."""
-    bases = type(argument).__mro__
-    if not any(base.__name__ == "Cache" and "transformers" in base.__module__ for base in bases):
-        return argument
-    if argument.get_seq_length():
-        raise Error("blocks cannot be recomputed with a filled key-value cache")
-    return None
+def _form(module: nn.Module) -> Any:
+    return type(module), [parameter.shape for parameter in module.parameters()]
 
 
-class _Routed:
-    """A block's `forward`. An object rather than a closure, so that models copy and pickle."""
-
-    def __init__(self, runner: "Runner", block: torch.nn.Module) -> None:
-        self.runner, self.block = runner, block
-        self.own_forward = vars(block).get("forward")
-
-    @property
-    def __wrapped__(self) -> Forward:
-        """The real forward; `inspect.signature` looks here too."""
-        forward: Forward = self.own_forward or partial(type(self.block).forward, self.block)
-        return forward
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.runner in vars(_inside).get("runners", ()) or not torch.is_grad_enabled():
-            return self.__wrapped__(*args, **kwargs)
-        args = tuple(map(_without_cache, args))
-        kwargs = {name: _without_cache(value) for name, value in kwargs.items()}
-        return self.runner.forward(self.block, self._as_one_block, args, kwargs)
-
-    def _as_one_block(self, *args: Any, **kwargs: Any) -> Any:
-        outer = vars(_inside).get("runners", ())
-        _inside.runners = (*outer, self.runner)
-        try:
-            return self.__wrapped__(*args, **kwargs)
-        finally:
-            _inside.runners = outer
+def _is_only_a_container(module: nn.Module) -> bool:
+    return type(module).forward is nn.Module.forward
 
 
-def unroute(block: torch.nn.Module) -> None:
-    routed = vars(block).get("forward")
-    if isinstance(routed, _Routed):
-        del block.forward
-        if routed.own_forward is not None:
-            block.forward = routed.own_forward
+def _is_declared_block(module: nn.Module) -> bool:
+    """One that transformers' checkpointing would rerun whole, unless it is a stack of such itself."""
+    names = {base.__name__ for base in type(module).__mro__}
+    inner = (each for each in module.modules() if each is not module)
+    return "GradientCheckpointingLayer" in names and not any(
+        isinstance(each, nn.ModuleList) and len(each) > 1 and all(map(_is_stacked, each))
+        for each in inner
+    )
 
 
-def runner_of(block: torch.nn.Module) -> "Runner | None":
-    routed = vars(block).get("forward")
-    return routed.runner if isinstance(routed, _Routed) else None
+def _is_stacked(module: nn.Module) -> bool:
+    """Such as a Swin layer; experts and attention heads have no norm of their own."""
+    norms = sum("Norm" in type(each).__name__ for each in module.modules())
+    return norms > 1
 
 
-class Runner:
-    """Begins a `Step` for each forward of the model, and hands it the blocks' calls."""
-
-    def __init__(self, program: Program, begin: Callable[[Program], Step] = Step) -> None:
-        self.program, self._begin = program, begin
-        self._step: Step | None = None
-
-    def install(self) -> None:
-        for block in self.program.layout.blocks:
-            unroute(block)
-            block.forward = _Routed(self, block)
-
-    def remove(self) -> None:
-        for block in self.program.layout.blocks:
-            if runner_of(block) is self:
-                unroute(block)
-
-    def forward(self, block: torch.nn.Module, forward: Forward, args: Any, kwargs: Any) -> Any:
-        blocks, step = self.program.layout.blocks, self._step
-        if step is None or block not in blocks[step.next_block :]:
-            step = self._begin(self.program)
-        self._step = None
-        output = step.forward(blocks.index(block, step.next_block), forward, args, kwargs)
-        if step.next_block < len(blocks):
-            self._step = step
-        return output
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_step": None}
+def _has_stack(module: nn.Module) -> bool:
+    for each in module.modules():
+        if isinstance(each, nn.ModuleList) and len(each):
+            return True
+        if isinstance(each, nn.Sequential):
+            kinds = [type(child) for child in each if next(child.children(), None) is not None]
+            if len(kinds) > len(set(kinds)):
+                return True
+    return False
