@@ -1,6 +1,6 @@
 """`plansmith.torch.fit` beside PyTorch's own ways to save memory, at each one's own peak.
 
-    python benches/checkpoint/frontier.py [MODEL ...] [--plot FOLDER] [--steps N] [--no-compile]
+    python benches/checkpoint/frontier.py [MODEL ...] [--plot FOLDER] [--width N] [--steps N]
 
 Memory is the profiler's peak with the batch and without parameters or gradients. FLOPs are by
 PyTorch's formulas, with ones for the CPU's attention kernel and grouped products. Times are the
@@ -56,28 +56,38 @@ class Classifier(torch.nn.Module):
         return {"loss": torch.nn.functional.cross_entropy(self.net(images), labels)}
 
 
-def build(name: str) -> tuple[torch.nn.Module, Batch]:
+def build(name: str, width: int) -> tuple[torch.nn.Module, Batch]:
     torch.manual_seed(0)
-    sizes = {"hidden_size": 128, "num_hidden_layers": 8, "num_attention_heads": 4}
+    sizes = {"hidden_size": width, "num_hidden_layers": 8, "num_attention_heads": 4}
     causal = sizes | {"num_key_value_heads": 2, "use_cache": False, "vocab_size": 256}
     tokens = torch.randint(256, (2, 256))
     text = {"input_ids": tokens, "labels": tokens.clone()}
     if name in ("llama", "vocabulary"):
         causal |= {"vocab_size": 8192} if name == "vocabulary" else {}
-        config = transformers.LlamaConfig(**causal, intermediate_size=352)
+        config = transformers.LlamaConfig(**causal, intermediate_size=width * 11 // 4)
         return transformers.LlamaForCausalLM(config), text
     if name == "moe":
-        config = transformers.MixtralConfig(**causal, intermediate_size=192, num_local_experts=4)
+        config = transformers.MixtralConfig(
+            **causal, intermediate_size=width * 3 // 2, num_local_experts=4
+        )
         # In any other type, the compiler cannot trace its experts.
         return transformers.MixtralForCausalLM(config).bfloat16(), text
     if name == "t5":
-        sizes = {"d_model": 128, "d_kv": 32, "d_ff": 512, "num_layers": 4, "num_heads": 4}
+        sizes = {
+            "d_model": width,
+            "d_kv": width // 4,
+            "d_ff": 4 * width,
+            "num_layers": 4,
+            "num_heads": 4,
+        }
         config = transformers.T5Config(**sizes, vocab_size=256, decoder_start_token_id=0)
         labels = {"labels": tokens[:, :64].clone()}
         return transformers.T5ForConditionalGeneration(config), text | labels
     labels = torch.randint(2, (8,))
     if name == "vit":
-        config = transformers.ViTConfig(**sizes, intermediate_size=512, image_size=64, patch_size=8)
+        config = transformers.ViTConfig(
+            **sizes, intermediate_size=4 * width, image_size=64, patch_size=8
+        )
         batch = {"pixel_values": torch.randn(8, 3, 64, 64), "labels": labels}
         return transformers.ViTForImageClassification(config), batch
     return Classifier(), {"images": torch.randn(8, 3, 96, 96), "labels": labels}
@@ -207,7 +217,7 @@ def plot(
 
 
 def compare(name: str, arguments: argparse.Namespace) -> None:
-    model, batch = build(name)
+    model, batch = build(name, arguments.width)
     model.train()
     plain = figures(model, batch)
     step_seconds = min(cpu_seconds(partial(step, model, batch)) for _ in range(arguments.steps))
@@ -266,6 +276,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(names))
     parser.add_argument("--plot", type=Path, metavar="FOLDER")
+    parser.add_argument("--width", type=int, default=128, help="of the transformers")
     parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--no-compile", action="store_true")
     arguments = parser.parse_args()

@@ -5,12 +5,22 @@ import datetime
 import json
 import multiprocessing
 import time
+from functools import partial
 
 import pytest
 import torch
 import torch.distributed as dist
 import transformers
-from fitting import assert_trains_alike, fit_tightly, llama, peak, perceptron, recomputes, text
+from fitting import (
+    assert_trains_alike,
+    fit_tightly,
+    llama,
+    peak,
+    perceptron,
+    recomputes,
+    text,
+    train,
+)
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -39,13 +49,48 @@ def test_torch_compile_in_either_order(order):
     assert peak(compiled, batch) <= budget
 
 
+def test_a_compiled_step_and_compiled_parts_leave_the_tape_alone():
+    torch._dynamo.reset()
+    model, batch, traced = llama(2), text(2, 128), []
+    plain = copy.deepcopy(model)
+
+    def backend(graph, _inputs):
+        traced.append(graph)
+        return graph.forward
+
+    for layer in model.model.layers:
+        layer.mlp.compile(backend=backend)
+    fit_tightly(model, batch)
+    torch.compile(train, backend=backend)(model, batch)
+    train(plain, batch)
+    for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
+        assert torch.equal(ours.grad, theirs.grad)
+    assert not traced
+
+
+class Summed(nn.Module):
+    def forward(self, x):
+        y = x.sin()
+        dist.all_reduce(y.detach())
+        return y.cos()
+
+
 def under_ddp(rank):
     model = perceptron(3)
     model[4].weight = model[0].weight
+    model.insert(6, Summed())
     plain, x = copy.deepcopy(model), torch.randn(2048, 32) + rank
     model, plain = (nn.parallel.DistributedDataParallel(twin) for twin in (model, plain))
     fit_tightly(model, x)
     assert_trains_alike(model, plain, lambda model: model(x).sum())
+
+
+def chunked_under_ddp():
+    wrap = partial(nn.parallel.DistributedDataParallel, find_unused_parameters=True)
+    model, plain = (wrap(llama(1, vocab_size=1024)) for _ in range(2))
+    batch = text(2, 64)
+    assert plansmith.torch.fit(model, batch, "1.2MB").chunks_loss
+    assert_trains_alike(model, plain, lambda model: model(**batch).loss, rtol=1e-4, atol=1e-6)
 
 
 def under_fsdp(rank, fits_first):
@@ -82,6 +127,7 @@ def one_rank(rank, store):
     dist.init_process_group("gloo", f"file://{store}", limit, rank=rank, world_size=2)
     torch.manual_seed(0)
     under_ddp(rank)
+    chunked_under_ddp()
     under_fsdp(rank, fits_first=True)
     under_fsdp(rank, fits_first=False)
     dist.destroy_process_group()

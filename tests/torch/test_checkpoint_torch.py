@@ -25,6 +25,8 @@ from torch.utils.checkpoint import create_selective_checkpoint_contexts
 import plansmith.torch
 from plansmith import Error, checkpoint
 
+CLOSE = {"rtol": 1e-4, "atol": 1e-5}
+
 
 class Classifier(nn.Module):
     def __init__(self, net):
@@ -131,6 +133,18 @@ def test_each_shape_gets_a_schedule_that_fits_or_an_error(attention):
     assert_trains_alike(model, plain, lambda model: model(**text(4, 110)).loss)
     with pytest.raises(Error, match=r"input_ids \[4, 960\].*sample had input_ids \[4, 96\]"):
         model(**text(4, 960))
+
+
+def test_padding_and_embeddings_that_the_sample_did_not_have():
+    model, mask = llama(3), torch.ones(2, 128, dtype=torch.long)
+    batch, plain = text(2, 128) | {"attention_mask": mask}, copy.deepcopy(model)
+    budget = 0.5 * peak(plain, batch)
+    plansmith.torch.fit(model, batch, budget)
+    assert mask.all() and peak(model, batch) <= budget
+    mask[0, 100:] = 0
+    assert peak(model, batch) <= budget
+    embeddings = torch.randn(2, 100, 32)
+    assert_trains_alike(model, plain, lambda m: m(inputs_embeds=embeddings).logits.sum(), **CLOSE)
 
 
 @pytest.mark.parametrize("kind", ["llama", "softcapped", "autocast"])

@@ -101,7 +101,8 @@ def _checked(trial: Trial, setup: Setup, search: Search, budget: int) -> tuple[C
 
     if budget < search.plain.peak <= budget * (1 + _DOUBT) and fits(search.plain):
         return search.plain, peaks[search.plain.program]
-    target = budget
+    # The tape's own small tensors, such as a random state in passing, are not simulated.
+    target = budget - (search.plain.peak > budget) * min(budget // 1000, 1 << 14)
     for _ in range(_CHECKS):
         found = search.within(target)
         if found is None:

@@ -211,6 +211,7 @@ class _ChunkedLoss(torch.autograd.Function):  # type: ignore[misc]
         return total
 
     @staticmethod
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, scale: torch.Tensor) -> tuple[Any, ...]:
         if torch.is_grad_enabled():
             raise Error("a chunked loss has no second derivative; give fit a larger budget")

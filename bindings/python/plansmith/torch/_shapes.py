@@ -73,6 +73,10 @@ def shorten(axis: Axis, name: str, tensor: torch.Tensor, short: int) -> torch.Te
 
 def lengths_in(shapes: Shapes, sample: Shapes, axes: Sequence[Axis]) -> list[int] | None:
     """A call's length along each axis, rounded up; None if it is of another form."""
+    if shapes and sample.keys().isdisjoint(shapes):
+        # Such as embeddings in the place of tokens.
+        name, shape = next(iter(sample.items()))
+        shapes = {name: next(iter(shapes.values()))[: len(shape)]}
     arguments = {name.partition("[")[0] for name in sample}
     more = any(name not in sample and name.partition("[")[0] in arguments for name in shapes)
     alike = {name for name in shapes if name in sample and len(shapes[name]) == len(sample[name])}

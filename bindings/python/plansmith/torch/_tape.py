@@ -33,10 +33,6 @@ class _Mode(_python_dispatch.TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self.tape = tape
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # The whole forward is already outside the compiler.
-
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if types and any(kind is not torch.Tensor for kind in types):
             return NotImplemented  # A subclass first turns it into calls on plain tensors.
@@ -77,6 +73,8 @@ class _Saved:
         return self.tensor
 
 
+# A compiled function may call the backward, or be called by a block.
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _unpack(saved: Callable[[], torch.Tensor]) -> torch.Tensor:
     return saved()
 
@@ -307,6 +305,7 @@ class Tape(Follower[Stored, Call]):
             value.put(copy_of(value.get()))
         del self._current[storage._cdata]
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def pack(self, tensor: torch.Tensor) -> Callable[[], torch.Tensor]:
         value = self._value_in(tensor)
         if value is None or value.is_external:

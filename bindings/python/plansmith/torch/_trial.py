@@ -108,6 +108,7 @@ class Trial:
             raise Error("the sample holds no tensor")
         self.device = max(devices, key=lambda device: device.type != "cpu")
         self._check()
+        self._pad()
         self.sharded = sharded_modules(model)
         self.ranks = Ranks(self.sharded)
         if self.ranks:
@@ -127,6 +128,15 @@ class Trial:
             raise Error("ZeRO-3 is not supported; shard with fully_shard")
         if any(map(torch.nn.parameter.is_lazy, self.model.parameters())):
             raise Error("the model has lazy parameters; call it once before fit")
+
+    def _pad(self) -> None:
+        """transformers builds no mask for a batch without padding, but a later one may have some."""
+        kwargs = self.arguments[1]
+        for name, mask in kwargs.items():
+            is_mask = name.endswith("attention_mask") and isinstance(mask, torch.Tensor)
+            if is_mask and mask.dim() == 2 and mask.shape[1] > 1 and mask.all():
+                kwargs[name] = mask.clone()
+                kwargs[name][0, 1] = 0
 
     def _share_largest_sample(self) -> None:
         """Every rank of a sharded model must run the same steps."""
