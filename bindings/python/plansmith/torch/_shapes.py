@@ -156,12 +156,11 @@ class _Stretch:
 
     def of_sum(self, full: int, short: int, segment: int) -> tuple[float, float]:
         """The share that may be constant, and the factor of the rest. It is convex in the length."""
+        is_known = 0 <= short <= full
+        constant = max((short / full - self._short) / (1 - self._short), 0.0) if is_known else None
         if self.ratio > 1:
-            return 0.0, self.ratio ** self._highest[segment]
-        if not 0 <= short < full:
-            return 1.0, 1.0
-        constant = (short / full - self._short) / (1 - self._short)
-        return max(constant, 0.0), max(self.ratio, self._short)
+            return constant or 0.0, self.ratio ** self._highest[segment]
+        return (1.0, 1.0) if constant is None else (constant, max(self.ratio, self._short))
 
 
 def stretch(trace: Trace, axes: Sequence[Axis], lengths: Sequence[int]) -> Trace:
@@ -172,11 +171,13 @@ def stretch(trace: Trace, axes: Sequence[Axis], lengths: Sequence[int]) -> Trace
             return 0
         shorts = (getattr(s.axis, field)[at] if s.axis.short else _UNKNOWN for s in changed)
         parts = [s.of_sum(full, short, segment) for s, short in zip(changed, shorts, strict=True)]
-        # At worst, the shares that are constant along different axes are the same bytes.
+        # The shares that are constant along different axes are the same bytes: weights' gradients.
         total, factor, done = 0.0, 1.0, 0.0
         for constant, more in sorted(parts):
             total, factor, done = total + (constant - done) * factor, factor * more, constant
-        return math.ceil(full * (total + (1 - done) * factor))
+        # A peak that was constant may have hidden a lower one that grows.
+        hidden = factor if any(s.ratio > 1 for s in changed) else 0.0
+        return math.ceil(full * max(total + (1 - done) * factor, hidden))
 
     tensors = [
         t._replace(
