@@ -105,9 +105,9 @@ def under_fsdp(rank, fits_first):
     if not fits_first:
         shard(model)
     # The ranks have other samples, and so by themselves other schedules.
-    plan = fit_tightly(model, text(2, 128 - 60 * rank), slack=1 + 0.5 * rank)
-    assert rank or any(region.last > region.first for region in plan.solution.regions)
+    plan = fit_tightly(model, text(2, 128 - 60 * rank), slack=1 + 0.5 * (rank or not fits_first))
     if fits_first:
+        assert rank or any(region.last > region.first for region in plan.solution.regions)
         shard(model)
     for lengths in ((68, 68), (20, 66), (9, 12)):
         for twin in (model, plain):

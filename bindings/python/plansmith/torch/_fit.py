@@ -113,7 +113,13 @@ def _checked(trial: Trial, setup: Setup, search: Search, budget: int) -> tuple[C
     leanest = search.leanest()
     if fits(leanest):
         return leanest, peaks[leanest.program]
-    raise Error(f"no schedule fits in {budget} bytes; {peaks[leanest.program]} bytes would do")
+    # When a collective lets go of its buffers differs from step to step.
+    units = [module for module in trial.sharded if module is not trial.model]
+    unit = max(
+        (sum(p.numel() * p.element_size() for p in m.parameters()) for m in units), default=0
+    )
+    enough = peaks[leanest.program] + 2 * unit
+    raise Error(f"no schedule fits in {budget} bytes; {enough} bytes would do")
 
 
 def plan(trial: Trial, budget: int, control: Control | None) -> Plan:
