@@ -28,6 +28,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 from torch.utils.flop_counter import flop_registry
+from transformers.models.mixtral.modeling_mixtral import MixtralDecoderLayer
 
 import plansmith.torch
 
@@ -116,7 +117,15 @@ class Compiled(torch.nn.Module):
         self.flops: int | None = None
         partition = min_cut_rematerialization_partition
         backend = aot_autograd(fw_compiler=self._counting, partition_fn=partition)
-        self.model = torch.compile(model, backend=backend)
+        # The partitioner reruns a batch norm on statistics that it has already updated, and fails.
+        for norm in model.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                norm.track_running_stats, norm.running_mean, norm.running_var = False, None, None
+        # Whole, the mixture of experts takes minutes to compile.
+        regions = [module for module in model.modules() if isinstance(module, MixtralDecoderLayer)]
+        for region in regions or [model]:
+            region.compile(backend=backend, dynamic=False)
+        self.model = model
 
     def _counting(self, graph: Any, inputs: Any) -> Callable[[Any], Any]:
         inner = boxed_nop(graph, inputs)
