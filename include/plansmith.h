@@ -1570,6 +1570,14 @@ plansmith_code plansmith_mapping_problem_to_yaml(const struct plansmith_mapping_
                                                  char **yaml,
                                                  struct plansmith_error **error);
 
+// The text of one of Accelergy's or Timeloop's files: "ert" or "art" for the energies and areas in
+// use, and "stats" or "map" for a valid mapping. With a NULL `nest` that is the files' mapping.
+plansmith_code plansmith_mapping_problem_export(const struct plansmith_mapping_problem *problem,
+                                                const char *kind,
+                                                const struct plansmith_mapping_nest *nest,
+                                                char **contents,
+                                                struct plansmith_error **error);
+
 // A JSON object with `dimensions`, `tensors` and `levels` in the order of their indices, and
 // `area_um2`, `ideal`, `has_mapping` and `warnings`.
 plansmith_code plansmith_mapping_problem_describe(const struct plansmith_mapping_problem *problem,

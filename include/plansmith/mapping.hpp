@@ -198,6 +198,13 @@ class Problem : public detail::Owner<plansmith_mapping_problem, plansmith_mappin
   std::string describe() const { return detail::text(plansmith_mapping_problem_describe, get()); }
   std::string to_yaml() const { return detail::text(plansmith_mapping_problem_to_yaml, get()); }
 
+  // The text of the file "ert", "art", "stats" or "map"; the last two are of a mapping.
+  std::string export_file(const std::string &kind) const { return export_file(kind, Mapping(nullptr)); }
+
+  std::string export_file(const std::string &kind, const Mapping &mapping) const {
+    return detail::text(plansmith_mapping_problem_export, get(), kind.c_str(), mapping.get());
+  }
+
   std::string to_yaml(const Mapping &mapping) const {
     return detail::text(plansmith_mapping_problem_nest_to_yaml, get(), mapping.get());
   }

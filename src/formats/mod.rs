@@ -5,6 +5,7 @@ pub(crate) mod expression;
 pub(crate) mod files;
 pub(crate) mod json;
 pub(crate) mod lenient;
+pub(crate) mod libconfig;
 pub(crate) mod outputs;
 pub(crate) mod plot;
 pub(crate) mod quantity;

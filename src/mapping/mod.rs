@@ -41,6 +41,7 @@ pub use model::{
     Cost, EnergySource, Evaluation, Evaluator, Ideal, Invalid, LevelCost, Score, TensorCost,
     Violation,
 };
+pub use report::Export;
 pub use search::{FrontPoint, Method, SearchOptions, Solution};
 pub use spec::{
     Architecture, Axis, Compute, Density, Level, Mapping, Objective, Problem, Workload,

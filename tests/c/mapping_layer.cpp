@@ -16,6 +16,9 @@ int main() {
   CHECK(evaluation.to_svg().find("<svg") != std::string::npos);
   CHECK(Problem::parse(problem.to_yaml()).evaluate().summary().edp == evaluation.summary().edp);
 
+  CHECK(problem.export_file("ert").find("system.DRAM") != std::string::npos);
+  CHECK(problem.export_file("map", problem.mapping()) == problem.export_file("map"));
+
   const Evaluator evaluator(problem);
   const auto row = evaluator.encode(problem.parse_mapping(problem.to_yaml(problem.mapping())));
   Score score;

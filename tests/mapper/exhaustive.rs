@@ -1,6 +1,8 @@
 //! The slow twin of the exact search: every mapping of a small space.
 
-use plansmith::mapping::{Evaluator, Method, Objective, Problem, Score, SearchOptions, Violation};
+use plansmith::mapping::{
+    Cost, Evaluator, Method, Objective, Problem, Score, SearchOptions, Violation,
+};
 use plansmith::{Control, Status};
 use rand::prelude::*;
 use serde_json::{Value, json};
@@ -196,6 +198,31 @@ fn the_exact_search_finds_the_best_of_every_mapping() {
             &design,
             &Problem::parse(&file.to_string()).unwrap(),
             |_, _| true,
+        );
+    }
+}
+
+#[test]
+fn it_finds_the_fewest_accesses_of_the_last_level() {
+    let accesses = |cost: &Cost| {
+        let tensors = cost.levels.last().unwrap().tensors.iter();
+        tensors.map(|each| each.total_reads + each.total_fills + each.total_updates).sum::<u64>()
+    };
+    let designs = (2000..).map(small).filter(|(design, _)| design.levels.len() == 2);
+    for (design, file) in designs.take(3) {
+        let problem = Problem::parse(&file.to_string()).unwrap();
+        let (evaluator, mut all) = (Evaluator::new(&problem), Vec::new());
+        let sizes: Vec<u32> = design.sizes.iter().map(|&size| size as u32).collect();
+        every_row(&design, &mut Vec::new(), &sizes, 0, &mut |row| {
+            let outcome = problem.evaluate(&evaluator.decode(row).unwrap()).unwrap().outcome;
+            all.extend(outcome.as_ref().map(accesses));
+        });
+        let found =
+            problem.search(&exact(vec![Objective::LastLevelAccesses]), &unlimited()).unwrap();
+        assert_eq!(
+            (found.cost().map(accesses), found.status),
+            (all.into_iter().min(), Status::Optimal),
+            "{file}"
         );
     }
 }

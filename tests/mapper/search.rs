@@ -67,9 +67,11 @@ fn each_objective_wins_on_its_own_figure() {
 fn the_mapper_section_sets_the_default_objective() {
     let problem = gemm("mapper: {optimization-metrics: [delay, energy], timeout: 5}");
     assert_eq!(search(&problem, |_| ()).objectives, [Objective::Latency, Objective::Energy]);
-    let odd = gemm("mapper: {optimization_metrics: [last_level_accesses]}");
+    let fewest = gemm("mapper: {optimization_metrics: [last_level_accesses]}");
+    assert_eq!(search(&fewest, |_| ()).objectives, [Objective::LastLevelAccesses]);
+    let odd = gemm("mapper: {optimization_metrics: [ordered_accesses]}");
     let refusal = odd.search(&SearchOptions::default(), &limit(1)).unwrap_err();
-    assert!(refusal.to_string().contains("last_level_accesses"), "{refusal}");
+    assert!(refusal.to_string().contains("ordered_accesses"), "{refusal}");
     assert!(search(&odd, |options| options.objectives = vec![Objective::Edp]).best.is_some());
 }
 

@@ -1,7 +1,7 @@
 //! Networks and sweeps.
 
 use plansmith::Status;
-use plansmith::mapping::{Inputs, SearchOptions, Study, Survey, Sweep};
+use plansmith::mapping::{Inputs, Method, SearchOptions, Study, Survey, Sweep};
 
 use crate::common::repository;
 use crate::search::limit;
@@ -45,9 +45,10 @@ fn a_sweep_scales_the_area_and_marks_the_front() {
     let survey =
         survey("layers/4-classifier.yaml", &["size:Global=8192,65536", "array:PE=2x2,8x8"]);
     let areas: Vec<f64> = survey.designs.iter().map(|design| design.area_um2).collect();
-    let (small, large, element) = (380_000.0 / 4.0, 380_000.0 * 2.0, 2800.0);
-    let expected = [(small, 4.0), (small, 64.0), (large, 4.0), (large, 64.0)];
-    assert_eq!(areas, expected.map(|(buffer, count)| buffer + count * element));
+    // A quarter and twice the buffer of 380,000 um^2, whose periphery does not shrink as its cells do.
+    let [small, large] = [areas[0], areas[2]].map(|area| (area - 4.0 * 2800.0) / 380_000.0);
+    assert!((0.25..0.3).contains(&small) && (1.8..2.3).contains(&large), "{areas:?}");
+    assert_eq!([areas[1] - areas[0], areas[3] - areas[2]].map(f64::round), [60.0 * 2800.0; 2]);
     for design in &survey.designs {
         let is_beaten = survey.designs.iter().any(|other| {
             other.area_um2 < design.area_um2
@@ -55,7 +56,9 @@ fn a_sweep_scales_the_area_and_marks_the_front() {
         });
         assert_eq!(design.on_front, !is_beaten);
     }
-    assert!(survey.notes[0].contains("square root") && survey.to_svg().contains("Pareto"));
+    assert!(
+        survey.notes[0].contains("as the estimated ones do") && survey.to_svg().contains("Pareto")
+    );
 }
 
 #[test]
@@ -109,4 +112,20 @@ fn results_start_with_the_summary() {
         assert_eq!(object["objective"].as_f64(), objective);
         assert!(object["gap"].as_f64().unwrap() < 1e-9 && object["evaluations"] != 0);
     }
+}
+
+#[test]
+fn a_swept_size_costs_what_a_design_of_that_size_does() {
+    let mut inputs = Inputs::new();
+    for name in ["components", "conv", "mapping"] {
+        inputs.file(repository(&format!("examples/mapping/{name}.yaml")));
+    }
+    let mut given = SearchOptions::default();
+    given.method = Method::Given;
+    let [swept, stated] = ["size:Global=131072", "define:KIB=256"].map(|sweep| {
+        let study = Study::new(&inputs, &[], &[sweep.parse().unwrap()]).unwrap();
+        let design = study.search(&given, &limit(1)).unwrap().designs.remove(0);
+        [design.area_um2, design.totals.unwrap().energy_pj].map(|figure| figure as f32)
+    });
+    assert_eq!(swept, stated);
 }

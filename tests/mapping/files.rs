@@ -97,7 +97,8 @@ architecture:
     assert_eq!((registers.entries, registers.block_size, registers.mesh_x), (Some(64), 2, 4));
     let evaluation = problem.evaluate_given().unwrap();
     let cost = evaluation.outcome.unwrap();
-    assert_eq!((cost.cycles, cost.levels[0].tensors.len(), evaluation.warnings), (48, 1, vec![]));
+    assert_eq!((cost.cycles, cost.levels[0].tensors.len()), (48, 1));
+    assert!(matches!(&evaluation.warnings[..], [only] if only.contains("names no node")));
     assert_eq!(
         Problem::parse(&problem.to_yaml().unwrap())
             .unwrap()
@@ -150,7 +151,7 @@ fn bad_input_names_its_place_and_cause() {
     arch("entries: 64", "entries: __import__('os')", "`__import__` is not a variable");
     arch("entries: 64", "entries: -3", "must be a whole number");
     arch("entries: 64", "entries: 64, entries: 32", "also given at 0.yaml:5");
-    arch("entries: 64", "router-energy: 2", "`router-energy` is not supported");
+    arch("entries: 64", "network-type: 'M:N'", "(M:N) is not supported");
     arch("entries: 64", "read_bandwidth: 0", "read_bandwidth is 0");
     arch("entries: 64", "width: 24", "width of 24 bits");
     arch("entries: 64", "width: 0", "block_size must be at least 1");
@@ -177,11 +178,9 @@ fn doubtful_input_is_a_warning() {
     let rules = "constraints: {targets: [{target: RF, type: temporal, factors: K<=3}, {target: RF, type: dataspace, bypass: [A]}]}";
     assert_warns(&[ARCH, LAYER, MAPPING, rules], "factor of K is 6, against K<=3");
     assert_warns(&[ARCH, LAYER, MAPPING, rules], "A must bypass");
-    assert_warns(
-        &[ARCH, LAYER, MAPPING, "compound_components: {classes: [{name: RF}]}"],
-        "`accelergy 0.yaml 1.yaml",
-    );
-    assert_warns(&[ARCH, LAYER, MAPPING, "ERT: {tables: []}"], "lacks an energy for RF, DRAM, MAC");
+    let pruned = LAYER.replace("K: 6", "K: 6, densities: {A: 0.5}");
+    assert_warns(&[ARCH, &pruned, MAPPING], "the density of A changes nothing");
+    assert_warns(&[ARCH, LAYER, MAPPING, "ERT: {tables: []}"], "lacks an energy for MAC, RF, DRAM");
     assert_warns(
         &[&ARCH.replace("64", "64, vendor: 2"), LAYER, MAPPING],
         "nothing reads RF's `vendor`",

@@ -23,7 +23,13 @@ fn random_designs_match_timeloop() {
             seed,
             Options { windows: seed % 3 != 0, switches: seed % 4 == 0, most_computes: 200_000 },
         );
-        let text = timeloop::as_yaml(&design.to_json());
+        let mut file = design.to_json();
+        if seed % 5 == 1 {
+            for level in file["arch"]["storage"].as_array_mut().unwrap() {
+                (level["energy-per-hop"], level["router-energy"]) = (1.5.into(), 0.25.into());
+            }
+        }
+        let text = timeloop::as_yaml(&file);
         let problem = Problem::parse(&text).unwrap();
         // Every other case goes through our own writer, which Timeloop must then accept.
         let text = if seed % 2 == 0 { text } else { problem.to_yaml().unwrap() };

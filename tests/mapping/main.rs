@@ -5,11 +5,14 @@ mod common;
 
 mod cases;
 mod command;
+mod energy;
 mod evaluator;
+mod exchange;
 mod files;
 mod fresh;
 mod layers;
 mod misread;
+mod networks;
 mod random;
 mod reference;
 mod sparse;

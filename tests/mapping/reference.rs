@@ -100,6 +100,25 @@ fn exercises_match_from_their_listed_files() {
     }
 }
 
+#[test]
+fn the_example_designs_need_no_tables() {
+    let Some(folder) = shared("reference/mapping") else { return };
+    let all = exercises(&folder);
+    let designs =
+        all.iter().filter(|(files, _)| files[0].to_str().unwrap().contains("example_designs"));
+    let cost = |files: &[&PathBuf]| {
+        Problem::load(files).unwrap().evaluate_given().unwrap().outcome.unwrap()
+    };
+    let mut compared = 0;
+    for (files, _) in designs {
+        let (published, ours) = (cost(&Vec::from_iter(files)), cost(&[&files[0], &files[3]]));
+        let ratios = [ours.energy_pj / published.energy_pj, ours.area_um2 / published.area_um2];
+        assert!(ratios.iter().all(|ratio| (0.97..1.03).contains(ratio)), "{files:?}: {ratios:?}");
+        compared += 1;
+    }
+    assert_eq!(compared, 16);
+}
+
 fn yaml_files(folder: &Path) -> Vec<PathBuf> {
     let entries =
         std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());

@@ -36,7 +36,8 @@ pub fn evaluate(program: &Path, files: &[PathBuf], text: &str) -> Result<Value, 
     stats.map(|stats| parse(&stats)).map_err(|_| String::from_utf8_lossy(&run.stderr).into_owned())
 }
 
-fn parse(stats: &str) -> Value {
+/// The figures of a `stats.txt`.
+pub fn parse(stats: &str) -> Value {
     let (details, summary) = stats.split_once("Summary Stats").unwrap();
     let mut answer = json!({"levels": {}});
     let (mut level, mut tensor) = ("", "");

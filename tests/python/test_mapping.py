@@ -34,6 +34,19 @@ def test_parts_built_by_calls_slide_a_window():
         problem.evaluate(mapping.Mapping().bypass("Cache", "W"))
 
 
+def test_exported_files_give_the_same_cost(root, tmp_path):
+    design, layer, nest = (
+        root / f"examples/mapping/{name}.yaml" for name in ("components", "conv", "mapping")
+    )
+    problem = mapping.load(design, layer, nest)
+    for kind in ("ert", "art", "map"):
+        (tmp_path / kind).write_text(problem.export(kind))
+    estimated, again = problem.evaluate(), mapping.evaluate(design, layer, *tmp_path.iterdir())
+    assert (estimated.energy_source, again.energy_source) == ("estimate", "ert")
+    assert (again.energy_pj, again.area_um2) == (estimated.energy_pj, estimated.area_um2)
+    assert f"Cycles: {again.cycles}" in problem.export("stats")
+
+
 def test_a_problem_pickles(problem):
     assert pickle.loads(pickle.dumps(problem)).evaluate() == problem.evaluate()
 

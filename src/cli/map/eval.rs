@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::InputFlags;
+use super::export::ExportFlags;
 use crate::Result;
 use crate::cli::output::{Output, note, reserve, save, table};
 use crate::formats::plot::printable;
@@ -19,12 +20,22 @@ pub(super) struct Arguments {
     /// Write a chart of the energy by level and tensor
     #[arg(long, value_name = "CHART.svg")]
     plot: Option<PathBuf>,
+    #[command(flatten)]
+    export: ExportFlags,
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     reserve([&arguments.output, &arguments.plot])?;
+    let exports = arguments.export.reserve("timeloop-model")?;
     let problem = arguments.inputs.load()?;
+    if problem.mapping().is_none() && arguments.export.save_tables.is_some() {
+        problem.warnings().iter().for_each(|warning| note("warning", printable(warning)));
+        exports.save(&problem, None)?;
+        let done = || "the tables are written; the files have no mapping to cost".into();
+        return output.print(|| problem.describe(), done).map(|()| true);
+    }
     let evaluation = problem.evaluate_given()?;
+    exports.save(&problem, problem.mapping().filter(|_| evaluation.outcome.is_ok()))?;
     evaluation.warnings.iter().for_each(|warning| note("warning", printable(warning)));
     if let (Ok(cost), Some(mapping)) = (&evaluation.outcome, problem.mapping()) {
         save(arguments.output.as_deref(), || problem.mapping_to_yaml(mapping))?;
@@ -47,6 +58,7 @@ fn source(source: EnergySource) -> &'static str {
         EnergySource::Table => "the ERT",
         EnergySource::BuiltIn => "Timeloop's built-in figures",
         EnergySource::Attribute => "attributes",
+        EnergySource::Estimate => "estimates",
         EnergySource::Mixed => "several sources",
     }
 }
@@ -82,8 +94,10 @@ fn breakdown(cost: &Cost) -> String {
                 [tensor.capacity, level.instances, tensor.reads, tensor.fills, tensor.updates];
             add(&level.name, &tensor.name, counts.map(|count| count.to_string()), tensor.energy_pj);
         }
-        if level.leakage_pj > 0.0 {
-            add(&level.name, "leakage", Default::default(), level.leakage_pj);
+        for (part, picojoules) in [("leakage", level.leakage_pj), ("network", level.network_pj)] {
+            if picojoules > 0.0 {
+                add(&level.name, part, Default::default(), picojoules);
+            }
         }
     }
     add("compute", "", Default::default(), cost.compute_energy_pj);
@@ -165,7 +179,9 @@ fn summary(cost: &Cost) -> String {
         format!("energy-delay  {:.4e} pJ·cycles ({ideal} {:.4e})", cost.edp, cost.ideal.edp),
         format!("utilisation   {:.2}% ({} computes)", 100.0 * cost.utilization, cost.computes),
         match cost.area_um2 {
-            0.0 => "area          0 (no ART; Timeloop's built-in areas are 0)".into(),
+            0.0 => {
+                "area          0 (no ART and no technology; Timeloop's built-in areas are 0)".into()
+            }
             area => format!("area          {:.4} mm²", area / 1e6),
         },
     ];

@@ -1,6 +1,7 @@
 //! `plansmith map`.
 
 mod eval;
+mod export;
 mod search;
 mod study;
 
@@ -28,13 +29,13 @@ enum Action {
 
 #[derive(clap::Args)]
 struct InputFlags {
-    /// YAML files or Jinja templates, merged: architecture, problem, mapping, constraints, ERT, ART
+    /// YAML files, Jinja templates, .cfg files or a map.txt, merged: architecture, problem, mapping, constraints, ERT, ART
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Set a name for templates and expressions
     #[arg(short = 'D', long = "define", value_name = "NAME=VALUE", value_parser = parse_definition)]
     defines: Vec<(String, String)>,
-    /// Run the installed Accelergy for the energy and area tables
+    /// Take energies and areas from the installed Accelergy, in place of the tables or estimates
     #[arg(long)]
     accelergy: bool,
 }

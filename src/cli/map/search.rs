@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::export::ExportFlags;
 use super::{InputFlags, eval};
 use crate::Result;
 use crate::cli::output::{Output, note, reserve, save, table};
@@ -19,7 +20,7 @@ enum MethodFlag {
 
 #[derive(clap::Args)]
 pub(super) struct GoalFlags {
-    /// edp, energy, latency, utilization or area; several are ranked [default: the mapper section's metrics, or edp]
+    /// edp, energy, latency, utilization, area or last-level-accesses; several are ranked [default: the mapper section's metrics, or edp]
     #[arg(long, value_delimiter = ',')]
     objective: Vec<Objective>,
     /// Which searches run; `given` keeps the mapping in the files
@@ -64,6 +65,8 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "CHART.svg")]
     plot: Option<PathBuf>,
     #[command(flatten)]
+    export: ExportFlags,
+    #[command(flatten)]
     search: SearchFlags,
 }
 
@@ -77,10 +80,12 @@ pub(super) fn figure(value: f64) -> String {
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     reserve([&arguments.output, &arguments.plot])?;
+    let exports = arguments.export.reserve("timeloop-mapper")?;
     let problem = arguments.inputs.load()?;
     let options = SearchOptions { pareto: arguments.pareto, ..arguments.goal.options() };
     let solution = arguments.search.run(figure, |control| problem.search(&options, control))?;
     solution.warnings.iter().for_each(|warning| note("warning", printable(warning)));
+    exports.save(&problem, solution.best.as_ref().map(|best| &best.0))?;
     if let Some((mapping, _)) = &solution.best {
         save(arguments.output.as_deref(), || problem.mapping_to_yaml(mapping))?;
         save(arguments.plot.as_deref(), || Ok(solution.to_svg().unwrap_or_default()))?;

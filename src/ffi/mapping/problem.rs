@@ -218,6 +218,23 @@ pub extern "C" fn plansmith_mapping_problem_to_yaml(
     put_string(yaml, error, || required(problem, "problem")?.0.to_yaml())
 }
 
+/// The text of one of Accelergy's or Timeloop's files: "ert" or "art" for the energies and areas in
+/// use, and "stats" or "map" for a valid mapping. With a NULL `nest` that is the files' mapping.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_mapping_problem_export(
+    problem: Option<&plansmith_mapping_problem>,
+    kind: *const c_char,
+    nest: Option<&plansmith_mapping_nest>,
+    contents: Option<&mut *mut c_char>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_string(contents, error, || {
+        // SAFETY: the kind is a C string.
+        let kind = unsafe { text(kind, "kind") }?.parse()?;
+        required(problem, "problem")?.0.export(kind, nest.map(|nest| &nest.0))
+    })
+}
+
 /// A JSON object with `dimensions`, `tensors` and `levels` in the order of their indices, and
 /// `area_um2`, `ideal`, `has_mapping` and `warnings`.
 #[unsafe(no_mangle)]

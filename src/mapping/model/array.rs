@@ -13,6 +13,15 @@ pub struct Served {
     pub tiles: u64,
 }
 
+/// The sets of children that share a tile, for one size of set.
+#[derive(Clone, Copy, Debug)]
+pub struct Group {
+    pub size: u64,
+    pub count: u64,
+    /// The links of a mesh that it takes to reach each set, added up.
+    pub hops: f64,
+}
+
 /// Working space for the cases that have no closed form. It grows to the largest array seen.
 #[derive(Clone, Debug, Default)]
 pub struct Grid {
@@ -22,6 +31,9 @@ pub struct Grid {
     weights: [u64; MAX_WINDOWS],
     /// An open-addressed set of positions; 0 marks an empty slot.
     seen: Vec<u64>,
+    /// Each child's tile, column and row.
+    places: Vec<(u64, u32, u32)>,
+    groups: Vec<Group>,
 }
 
 /// One tensor under the spatial loops of one level.
@@ -122,6 +134,36 @@ impl<'a> Array<'a> {
             !(in_row || holds(child.wrapping_sub(width)) || holds(child + width))
         });
         (left.tiles < all.tiles).then_some(left)
+    }
+
+    /// The children by the tiles that they share, in a mesh of so many rows. A word enters at the
+    /// middle of the first column, runs to the last column that needs it, and branches in each.
+    pub fn groups(&mut self, rows: u64) -> &[Group] {
+        self.lay_out();
+        let Grid { positions, places, groups, .. } = &mut *self.grid;
+        let place = |(child, &position): (usize, &u64)| {
+            let tile = if self.multicasts { position } else { child as u64 };
+            (tile, (child % self.width) as u32, (child / self.width) as u32)
+        };
+        places.clear();
+        places.extend(positions.iter().enumerate().map(place));
+        places.sort_unstable();
+        // With no spatial loop, the one child is reached without the mesh.
+        let middle = if self.loops.is_empty() { 0.0 } else { (rows - 1) as f64 / 2.0 };
+        let branch = |column: &[(u64, u32, u32)]| {
+            let (first, last) = (f64::from(column[0].2), f64::from(column[column.len() - 1].2));
+            (middle - first).max(0.0) + (last - middle).max(0.0)
+        };
+        groups.clear();
+        for set in places.chunk_by(|a, b| a.0 == b.0) {
+            let branches: f64 = set.chunk_by(|a, b| a.1 == b.1).map(branch).sum();
+            let (size, hops) = (set.len() as u64, f64::from(set[set.len() - 1].1) + branches);
+            match groups.iter_mut().find(|group| group.size == size) {
+                Some(group) => (group.count, group.hops) = (group.count + 1, group.hops + hops),
+                None => groups.push(Group { size, count: 1, hops }),
+            }
+        }
+        groups
     }
 
     fn weigh(&self, shift: &Shift) -> u64 {

@@ -65,6 +65,10 @@ impl LevelModel {
         }
     }
 
+    pub fn instances(&self) -> u64 {
+        self.mesh[0] * self.mesh[1]
+    }
+
     #[inline]
     pub fn blocks(&self, words: u64) -> f64 {
         (if self.block_size == 1 { words } else { words.div_ceil(self.block_size) }) as f64
@@ -118,7 +122,7 @@ pub fn score(model: &Model, scratch: &mut Scratch) -> Result<Score, Fault> {
     })
 }
 
-/// Adds leakage and the networks' latency, once the cycles of every level are known.
+/// Adds leakage and the networks, once the cycles of every level are known.
 #[inline]
 pub fn finish(
     model: &Model,
@@ -132,7 +136,7 @@ pub fn finish(
         let (switch, sharing) = hardware.power_gate.unwrap_or((level, 1.0));
         scratch.leakage[level] =
             hardware.leak_energy * busy as f64 * sharing * instances_in_use(scratch, switch);
-        energy += scratch.leakage[level];
+        energy += scratch.leakage[level] + scratch.carriage[level];
     }
     let cycles = busy.saturating_add(model.network_latency);
     if cycles == u64::MAX {

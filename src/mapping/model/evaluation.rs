@@ -4,8 +4,10 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{Fault, Model, Score, Scratch, ideal};
+use crate::mapping::spec::Density;
 use crate::mapping::spec::loops::{Resolved, Uncovered};
 use crate::mapping::spec::names::{index_of, members};
+use crate::mapping::spec::workload::Tensor;
 use crate::mapping::spec::{Mapping, Problem, constraints};
 use crate::{Error, Result};
 
@@ -61,6 +63,8 @@ pub enum EnergySource {
     BuiltIn,
     /// An attribute of the component.
     Attribute,
+    /// Plansmith's own model of the component.
+    Estimate,
     /// More than one of those.
     Mixed,
 }
@@ -128,10 +132,12 @@ pub struct LevelCost {
     pub instances: u64,
     /// The cycles that its bandwidth allows, never fewer than the compute cycles.
     pub cycles: u64,
-    /// Accesses and leakage together.
+    /// Accesses, leakage and the network below it together.
     pub energy_pj: f64,
     /// Leakage alone.
     pub leakage_pj: f64,
+    /// The network to its children alone.
+    pub network_pj: f64,
     /// Where its energies come from.
     pub energy_source: EnergySource,
     /// The area of all its instances, in use or not.
@@ -267,8 +273,9 @@ impl Fault {
 }
 
 impl EnergySource {
-    fn of(from_table: &[Option<f64>], stated: Option<f64>) -> Self {
+    fn of(from_table: &[Option<f64>], stated: Option<f64>, is_estimated: bool) -> Self {
         match from_table.iter().flatten().count() {
+            _ if is_estimated => Self::Estimate,
             0 if stated.is_some() => Self::Attribute,
             0 => Self::BuiltIn,
             found if found == from_table.len() => Self::Table,
@@ -288,7 +295,8 @@ impl Problem {
         if score == Err(Fault::Overflow) {
             return Err(Error::limit(self.explain(Fault::Overflow, &model).message));
         }
-        let warnings = [self.warnings.clone(), constraints::broken(self, &row)].concat();
+        let warnings =
+            [self.warnings.clone(), self.notes(&model), constraints::broken(self, &row)].concat();
         let outcome = score
             .map(|score| self.cost(&model, &scratch, score))
             .map_err(|fault| self.explain(fault, &model));
@@ -311,6 +319,25 @@ impl Problem {
         Ideal { cycles, energy_pj, edp: cycles as f64 * energy_pj }
     }
 
+    /// What a user should know about how the sparse features were taken.
+    fn notes(&self, model: &Model) -> Vec<String> {
+        let is_unused =
+            |tensor: &&Tensor| tensor.density != Density::FULL && self.optimizations.is_empty();
+        let note = |tensor: &Tensor| {
+            format!(
+                "the density of {} changes nothing, since the design has no sparse optimizations",
+                tensor.name
+            )
+        };
+        let is_unstated =
+            self.architecture.levels.iter().any(|level| level.network.estimates_hops.is_none());
+        let hops = (model.networks.is_some() && self.optimizations.skips_positions() && is_unstated).then(|| {
+            "position-skipping belongs to Sparseloop's release of 2022, so hops and the first fills of outputs are counted as there; \
+             to compare hops with other designs, give every level the same `network_hops`".to_owned()
+        });
+        self.workload.tensors.iter().filter(is_unused).map(note).chain(hops).collect()
+    }
+
     fn cost(&self, model: &Model, scratch: &Scratch, score: Score) -> Cost {
         let levels: Vec<_> =
             (0..model.levels.len()).map(|level| self.level_cost(model, scratch, level)).collect();
@@ -319,7 +346,11 @@ impl Problem {
             .iter()
             .filter(|level| level.cycles > scratch.compute_cycles)
             .max_by_key(|level| level.cycles);
-        let source = EnergySource::of(&[compute.table_energy()], compute.stated_energy_pj);
+        let source = EnergySource::of(
+            &[compute.table_energy()],
+            compute.stated_energy_pj,
+            compute.is_estimated,
+        );
         let is_uniform =
             levels.iter().all(|level| level.tensors.is_empty() || level.energy_source == source);
         let computes = scratch.sparse.computes;
@@ -368,13 +399,20 @@ impl Problem {
         let tensors: Vec<_> = members(tier.keep).map(tensor_cost).collect();
         LevelCost {
             name: hardware.name.clone(),
-            instances: tier.instances,
+            instances: tier.instances.min(hardware.instances()),
             cycles: scratch.cycles[level],
             energy_pj: tensors
                 .iter()
-                .fold(scratch.leakage[level], |sum, tensor| sum + tensor.energy_pj),
+                .fold(scratch.leakage[level] + scratch.carriage[level], |sum, tensor| {
+                    sum + tensor.energy_pj
+                }),
             leakage_pj: scratch.leakage[level],
-            energy_source: EnergySource::of(&hardware.table_energies(), hardware.stated_energy_pj),
+            network_pj: scratch.carriage[level],
+            energy_source: EnergySource::of(
+                &hardware.table_energies(),
+                hardware.stated_energy_pj,
+                hardware.is_estimated,
+            ),
             area_um2: hardware.area_um2 * hardware.instances() as f64,
             tensors,
         }

@@ -9,6 +9,7 @@ pub mod footprint;
 pub mod ideal;
 mod loop_nest;
 pub mod nest;
+mod network;
 mod residence;
 pub mod sparse;
 mod traffic;
@@ -57,6 +58,9 @@ pub struct Model {
     pub compute_mesh: [u64; 2],
     pub compute_energy: f64,
     pub network_latency: u64,
+    /// Whether an output's first zeros come from the parent, as in the Timeloop that had position skipping.
+    pub fills_fresh_outputs: bool,
+    pub networks: Option<network::Networks>,
     pub sparse: Option<Box<SparseModel>>,
 }
 
@@ -79,6 +83,8 @@ pub struct Scratch {
     totals: Vec<Accesses>,
     pub energies: Vec<f64>,
     pub leakage: Vec<f64>,
+    /// The energy of each level's networks.
+    pub carriage: Vec<f64>,
     pub cycles: Vec<u64>,
     pub compute_cycles: u64,
     pub compute_energy: f64,
@@ -94,6 +100,8 @@ impl From<Uncovered> for Fault {
 impl Problem {
     pub(crate) fn model(&self, reuse: Vec<Reuse>) -> Model {
         let mut model = Model::new(&self.architecture, &self.workload, reuse);
+        model.fills_fresh_outputs = self.optimizations.skips_positions();
+        model.networks = network::Networks::new(self);
         model.sparse = SparseModel::new(self, &model.sizes);
         model
     }
@@ -125,6 +133,8 @@ impl Model {
                 .levels
                 .iter()
                 .fold(0, |sum, level| level.network_latency.saturating_add(sum)),
+            fills_fresh_outputs: false,
+            networks: None,
             sparse: None,
         }
     }
@@ -142,6 +152,7 @@ impl Model {
             totals: vec![Default::default(); cells],
             energies: vec![0.0; cells],
             leakage: vec![0.0; levels],
+            carriage: vec![0.0; levels],
             cycles: vec![0; levels],
             compute_cycles: 0,
             compute_energy: 0.0,
@@ -176,6 +187,9 @@ impl Model {
         }
         residence::measure(self, scratch);
         self.check_capacity(scratch)?;
+        if self.networks.is_some() {
+            scratch.carriage.fill(0.0);
+        }
         for tensor in 0..self.tensors.len() {
             traffic::count(self, scratch, tensor);
         }
@@ -187,9 +201,13 @@ impl Model {
 
     fn check_fanout(&self, nest: &Nest) -> Result<(), Fault> {
         for (level, (tier, hardware)) in nest.tiers.iter().zip(&self.levels).enumerate().rev() {
-            for (axis, (needed, available)) in
-                tier.fanout.into_iter().zip(hardware.fanout).enumerate()
-            {
+            let fanout = match &self.sparse {
+                Some(sparse) if sparse.skips_at(level) && hardware.fanout != [1, 1] => {
+                    sparse.fanout(self, nest, level)
+                }
+                _ => tier.fanout,
+            };
+            for (axis, (needed, available)) in fanout.into_iter().zip(hardware.fanout).enumerate() {
                 if needed > available {
                     return Err(Fault::Fanout { level, axis, needed, available });
                 }
@@ -233,6 +251,14 @@ impl Model {
 }
 
 impl Scratch {
+    /// The reads, fills and updates of all instances that a sparse design does not leave out.
+    pub fn actual_total(&self, model: &Model, level: usize, tensor: usize) -> f64 {
+        let Accesses { reads, fills, updates } = self.total(model, level, tensor);
+        let actual = self.sparse.actual(model.cell(level, tensor));
+        let instances = self.nest.tiers[level].instances as f64;
+        actual.map_or(reads as f64 + fills as f64 + updates as f64, |each| each * instances)
+    }
+
     /// The accesses of all the instances in use together.
     pub fn total(&self, model: &Model, level: usize, tensor: usize) -> Accesses {
         let cell = model.cell(level, tensor);

@@ -1,5 +1,6 @@
 //! Reads, fills and updates of each tensor at each level that keeps it.
 
+use super::network::Load;
 use super::transfer::{Boundary, Transfer, transfer};
 use super::{Model, Scratch, edges};
 use crate::mapping::spec::names::has;
@@ -107,7 +108,7 @@ impl Exchange {
         let fresh = if has(reuse.reads_first_update, tensor) { 0 } else { self.share };
         Accesses {
             reads: reads.saturating_sub(fresh),
-            fills: fills.round().saturating_sub(fresh),
+            fills: fills.round().saturating_sub(if model.fills_fresh_outputs { 0 } else { fresh }),
             updates,
         }
     }
@@ -115,7 +116,8 @@ impl Exchange {
 
 /// Fills `scratch.accesses` for one tensor, and `scratch.totals` too if the nest is padded.
 pub fn count(model: &Model, scratch: &mut Scratch, tensor: usize) {
-    let Scratch { nest, grid, tiles, transfers, exchanges, accesses, totals, .. } = scratch;
+    let Scratch { nest, grid, tiles, transfers, exchanges, accesses, totals, carriage, .. } =
+        scratch;
     let footprint = &model.tensors[tensor];
     let at = |level: usize| model.cell(level, tensor);
     let keeps = |level: usize| has(nest.tiers[level].keep, tensor);
@@ -180,6 +182,23 @@ pub fn count(model: &Model, scratch: &mut Scratch, tensor: usize) {
                     |product| product / all,
                 );
             }
+        }
+    }
+
+    if let Some(networks) = &model.networks {
+        for (level, exchange) in exchanges.iter().enumerate().take(home + 1) {
+            let crossing = Some(transfers[level]).filter(|_| !nest.spatial_at(level).is_empty());
+            let is_held = level.checked_sub(1).is_some_and(keeps);
+            let load = Load {
+                ingresses: exchange.served.round() as f64,
+                routed: crossing.map_or(0, |crossing| crossing.sent) as f64,
+                forwarded: crossing
+                    .filter(|_| is_held || level == 0)
+                    .map_or(0, |crossing| crossing.forwarded) as f64,
+                share: exchange.share as f64,
+                children: (nest.tiers[level].fanout[0] * nest.tiers[level].fanout[1]) as f64,
+            };
+            carriage[level] += networks.energy(model, nest, grid, (level, tensor), &load);
         }
     }
 

@@ -14,7 +14,12 @@ impl Cost {
         for level in self.levels.iter().filter(|level| level.energy_pj > 0.0) {
             let accesses =
                 level.tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.energy_pj));
-            bars.push((&level.name, accesses.chain([("leakage", level.leakage_pj)]).collect()));
+            bars.push((
+                &level.name,
+                accesses
+                    .chain([("leakage", level.leakage_pj), ("network", level.network_pj)])
+                    .collect(),
+            ));
         }
         let mut series: Vec<(&str, Vec<Block>)> = Vec::new();
         for (position, (_, parts)) in bars.iter().enumerate() {

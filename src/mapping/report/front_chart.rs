@@ -29,6 +29,7 @@ impl Objective {
             Self::Energy => "energy (pJ)",
             Self::Latency => "cycles",
             Self::Utilization => "utilisation",
+            Self::LastLevelAccesses => "accesses of the outermost level",
             Self::Area => "area in use (µm²)",
         }
     }

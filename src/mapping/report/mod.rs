@@ -2,5 +2,9 @@
 
 mod describe;
 mod energy_chart;
+mod export;
 mod front_chart;
+mod stats;
 mod survey_chart;
+
+pub use export::Export;

@@ -153,10 +153,11 @@ impl Problem {
         let objectives = self.objectives(options)?;
         let imperfect = options.imperfect || self.allows_imperfect;
         let space = Space::new(self);
-        let is_bounded = space.model.is_dense();
+        // The exact search visits once the placements in an array that differ only in their hops.
+        let is_bounded = space.model.is_dense() && space.model.networks.is_none();
         ensure!(
             options.method != Method::Exact || (is_bounded && !imperfect),
-            "the exact search alone covers neither imperfect factors nor a sparse design"
+            "the exact search alone covers no imperfect factors, sparse design or network with a cost"
         );
         let obstacle = obstacle::find(self, &space, imperfect);
         let is_hopeless = obstacle.is_some();

@@ -15,6 +15,8 @@ pub struct Figures {
     /// One over the utilisation.
     pub idleness: f64,
     pub area: f64,
+    /// Those of the outermost level.
+    pub accesses: f64,
 }
 
 impl Objective {
@@ -27,6 +29,7 @@ impl Objective {
             Self::Latency => figures.cycles,
             Self::Utilization => figures.idleness,
             Self::Area => figures.area,
+            Self::LastLevelAccesses => figures.accesses,
         }
     }
 

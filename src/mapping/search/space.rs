@@ -14,6 +14,8 @@ pub struct Space {
     pub layout: Layout,
     /// The constraints, with the outermost level keeping whatever may stay there.
     pub rules: Constraints,
+    /// How far each level's spatial loops may reach along X and Y: its children, or more if it skips some.
+    pub spans: Vec<[u64; 2]>,
     /// For each dimension.
     pub divisors: Vec<Vec<u64>>,
     pub primes: Vec<Vec<u64>>,
@@ -29,14 +31,23 @@ impl Space {
         if let Some(outermost) = rules.levels.last_mut() {
             outermost.keep = workload.all_tensors() & !outermost.bypass;
         }
-        for (level, rules) in rules.levels.iter_mut().enumerate() {
-            let [x, y] = architecture.fanout(level);
+        let model = problem.model(problem.reuse());
+        let span = |level: usize| {
+            let widening = model.sparse.as_ref().map_or(1.0, |sparse| sparse.widening(level));
+            let fanout = architecture.fanout(level);
+            fanout.map(|children| {
+                if fanout == [1, 1] { 1 } else { (children as f64 * widening).min(1e9) as u64 }
+            })
+        };
+        let spans: Vec<[u64; 2]> = (0..rules.levels.len()).map(span).collect();
+        for (rules, &[x, y]) in rules.levels.iter_mut().zip(&spans) {
             for (_, most) in &mut rules.loops[Kind::Spatial as usize].bounds {
                 *most = x.max(y).min(*most);
             }
         }
         Self {
-            model: problem.model(problem.reuse()),
+            model,
+            spans,
             layout: problem.layout(),
             rules,
             divisors: workload.sizes.iter().map(|&size| divisors(size)).collect(),
@@ -117,7 +128,9 @@ impl Space {
         let tiers = &scratch.nest.tiers;
         let units = tiers[0].instances * tiers[0].fanout[0] * tiers[0].fanout[1];
         let area = self.area(tiers.iter().map(|tier| (tier.instances, tier.keep)), units);
+        let accesses = |tensor| scratch.actual_total(&self.model, self.top(), tensor);
         Ok(Figures {
+            accesses: members(tiers[self.top()].keep).map(accesses).sum(),
             energy: score.energy_pj,
             cycles: score.cycles as f64,
             idleness: score.utilization.recip(),
@@ -136,7 +149,7 @@ impl Space {
         let rules = self.rules.loops(level, Kind::Spatial);
         let fits = |set: u32, axis: usize| {
             members(set).fold(1_u64, |all, dimension| all.saturating_mul(factor(dimension)))
-                <= self.model.levels[level].fanout[axis]
+                <= self.spans[level][axis]
         };
         let rank = |dimension| rules.rank(dimension);
         fits(along_x, 0)
@@ -167,7 +180,7 @@ impl Space {
         factor: impl Fn(usize) -> u64 + Copy,
         used: u32,
     ) -> Option<u32> {
-        let [x, y] = self.model.levels[level].fanout;
+        let [x, y] = self.spans[level];
         if members(used).fold(1_u64, |all, dimension| all.saturating_mul(factor(dimension))) > x * y
         {
             return None;

@@ -208,7 +208,7 @@ impl<'a> Variation<'a> {
         else {
             return;
         };
-        let [x, y] = self.space.model.levels[gene.level].fanout;
+        let [x, y] = self.space.spans[gene.level];
         let others = self
             .space
             .layout
@@ -296,8 +296,7 @@ impl<'a> Variation<'a> {
                     .sort_by_key(|&dimension| rules.rank(dimension as usize));
             }
         }
-        for level in (0..layout.levels).filter(|&level| space.model.levels[level].fanout != [1, 1])
-        {
+        for level in (0..layout.levels).filter(|&level| space.spans[level] != [1, 1]) {
             loop {
                 let mut order: Order =
                     layout.loops(row, level, Kind::Spatial).map(|each| each.1).collect();
@@ -322,7 +321,7 @@ impl<'a> Variation<'a> {
                     order
                         .iter()
                         .fold(1_u64, |all, &dimension| all.saturating_mul(factor(dimension))),
-                    space.model.levels[level].fanout,
+                    space.spans[level],
                 );
                 let spatial = |gene: &Gene| (gene.level, gene.kind) == (level, Kind::Spatial);
                 self.move_factor(row, random, spatial, |gene| gene.kind == Kind::Temporal)

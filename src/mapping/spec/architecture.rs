@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::names::{check_new_name, index_of};
+use super::network::Network;
 use crate::base::error::check_limit;
 use crate::{Error, Result};
 
@@ -33,6 +34,9 @@ pub struct Compute {
     pub area_um2: f64,
     /// The `energy` attribute, which a table overrides.
     pub(crate) stated_energy_pj: Option<f64>,
+    pub(crate) is_estimated: bool,
+    /// The area, over the whole chip, of the components that neither store nor compute.
+    pub(crate) other_area_um2: f64,
 }
 
 /// One level of storage. Sizes and bandwidths are for one instance.
@@ -88,6 +92,12 @@ pub struct Level {
     pub(crate) network_latency: u64,
     pub(crate) bandwidth_scales: BTreeMap<String, f64>,
     pub(crate) power_gated_at: Option<String>,
+    pub(crate) is_estimated: bool,
+    /// The network to its children, and the one for their updates if that is another.
+    pub(crate) network: Network,
+    pub(crate) update_network: Option<Network>,
+    /// Whether it adds up partial sums itself; by default all but DRAM do.
+    pub(crate) reduces: Option<bool>,
 }
 
 /// Compute units and the levels above them.
@@ -142,6 +152,8 @@ impl Compute {
             energy_pj: Actions::new(),
             area_um2: 0.0,
             stated_energy_pj: None,
+            is_estimated: false,
+            other_area_um2: 0.0,
         }
     }
 
@@ -192,6 +204,10 @@ impl Level {
             network_latency: 0,
             bandwidth_scales: BTreeMap::new(),
             power_gated_at: None,
+            is_estimated: false,
+            network: Network::default(),
+            update_network: None,
+            reduces: None,
         }
     }
 
@@ -299,8 +315,11 @@ impl Architecture {
             ("meshY", compute.mesh_y),
             ("word_bits", compute.word_bits),
         ];
-        let amounts =
-            [("area", compute.area_um2), ("energy", compute.stated_energy_pj.unwrap_or(0.0))];
+        let amounts = [
+            ("area", compute.area_um2),
+            ("other_area", compute.other_area_um2),
+            ("energy", compute.stated_energy_pj.unwrap_or(0.0)),
+        ];
         check_component(&compute.name, &counts, &amounts, &compute.energy_pj)?;
         check_mesh(&compute.name, compute.mesh_x, compute.mesh_y)?;
         Ok(Self { compute, levels: Vec::new() })
@@ -342,7 +361,9 @@ impl Architecture {
     pub fn area_um2(&self) -> f64 {
         let storage: f64 =
             self.levels.iter().map(|level| level.area_um2 * level.instances() as f64).sum();
-        storage + self.compute.area_um2 * self.compute.instances() as f64
+        storage
+            + self.compute.area_um2 * self.compute.instances() as f64
+            + self.compute.other_area_um2
     }
 
     pub(crate) fn level_names(&self) -> impl Iterator<Item = &str> + Clone {

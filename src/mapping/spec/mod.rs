@@ -5,6 +5,7 @@ pub mod constraints;
 pub mod divisors;
 pub mod loops;
 pub mod names;
+pub mod network;
 mod objective;
 mod problem;
 pub mod row;

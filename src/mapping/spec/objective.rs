@@ -9,7 +9,7 @@ use crate::Error;
 
 /// What makes one mapping better than another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Objective {
     /// The least energy × cycles.
@@ -22,21 +22,24 @@ pub enum Objective {
     Utilization,
     /// The least area in the instances that the mapping uses.
     Area,
+    /// The fewest reads, fills and updates of the outermost level.
+    LastLevelAccesses,
 }
 
 impl FromStr for Objective {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        Ok(match name.trim().to_lowercase().as_str() {
+        Ok(match name.trim().to_lowercase().replace('_', "-").as_str() {
             "edp" => Self::Edp,
             "energy" => Self::Energy,
             "latency" | "delay" | "cycles" => Self::Latency,
             "utilization" | "utilisation" => Self::Utilization,
             "area" => Self::Area,
+            "last-level-accesses" => Self::LastLevelAccesses,
             _ => {
                 return Err(Error::invalid(format!(
-                    "there is no objective `{name}`; the objectives are edp, energy, latency, utilization, area"
+                    "there is no objective `{name}`; the objectives are edp, energy, latency, utilization, area, last-level-accesses"
                 )));
             }
         })
@@ -45,6 +48,9 @@ impl FromStr for Objective {
 
 impl fmt::Display for Objective {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        match self {
+            Self::LastLevelAccesses => f.pad("last-level-accesses"),
+            _ => f.pad(&format!("{self:?}").to_lowercase()),
+        }
     }
 }

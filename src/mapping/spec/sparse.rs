@@ -31,6 +31,11 @@ impl Density {
         Ok(match name.trim().to_lowercase().replace('-', "_").as_str() {
             "fixed" | "fixed_structured" => Self::FixedStructured(value),
             "hypergeometric" => Self::Hypergeometric(value),
+            "real_data" => {
+                return Err(Error::invalid(
+                    "densities from `real-data` are not supported; give the share of nonzeros as a `hypergeometric` density",
+                ));
+            }
             "banded" | "diagonal" => {
                 ensure!(
                     value >= 0.0 && value.fract() == 0.0,
@@ -166,17 +171,32 @@ pub struct Action {
     pub choices: Vec<Choice>,
 }
 
+/// A level gives its children only the work that nonzeros call for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpatialSkip {
+    pub level: usize,
+    pub target: usize,
+    /// With these, the target goes to no child whose tile of any of them is empty (`skipping-spatial`).
+    /// Without, its own nonzeros are dealt out to the children in turn (`position-skipping`).
+    pub conditions: Option<Vec<usize>>,
+}
+
 /// Timeloop's `sparse_optimizations`, with indices for names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Optimizations {
     /// By (level, tensor).
     pub formats: BTreeMap<(usize, usize), Format>,
     pub actions: Vec<Action>,
+    pub spatial: Vec<SpatialSkip>,
     pub gates_computes: bool,
     pub skips_computes: bool,
 }
 
 impl Optimizations {
+    pub fn skips_positions(&self) -> bool {
+        self.spatial.iter().any(|skip| skip.conditions.is_none())
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

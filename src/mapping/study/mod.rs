@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use crate::Result;
 use crate::base::error::{check_limit, ensure};
 use crate::formats::files;
+use crate::mapping::energy::Layer;
 use crate::mapping::spec::Problem;
 use crate::mapping::timeloop::Inputs;
 
@@ -81,6 +82,7 @@ impl Study {
             notes: Vec::new(),
         };
         let (mut loaded, mut texts, mut known) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let mut resized = sweep::Resized::default();
         for number in 0..count {
             let mut stride = count;
             let mut choose = |values: &Vec<String>| {
@@ -97,11 +99,11 @@ impl Study {
             }
             if !loaded.contains_key(&defined) {
                 let mut named = Vec::new();
-                for (name, problem) in inputs.load_layers(&layers)? {
+                for layer in inputs.load_layers(&layers)? {
                     // The refusal would not survive a trip to another process.
-                    problem.constraints.unsearchable.clone().map_or(Ok(()), Err)?;
+                    layer.problem.constraints.unsearchable.clone().map_or(Ok(()), Err)?;
                     let kinds = texts.len();
-                    named.push((name, *texts.entry(problem.to_yaml()?).or_insert(kinds), problem));
+                    named.push((*texts.entry(layer.problem.to_yaml()?).or_insert(kinds), layer));
                 }
                 loaded.insert(defined.clone(), named);
             }
@@ -120,13 +122,13 @@ impl Study {
                 .filter(is_applied)
                 .map(|each| each.1.clone())
                 .collect();
-            for (name, kind, problem) in &loaded[&defined] {
+            for (kind, Layer { name, problem, estimator }) in &loaded[&defined] {
                 let index = *known.entry((*kind, changes.clone())).or_insert(study.problems.len());
                 design.layers.push((name.clone(), index));
                 if index == study.problems.len() {
                     let mut problem = problem.clone();
                     for (sweep, &choice) in sweeps.iter().zip(&choices) {
-                        let note = sweep.apply(choice, &mut problem)?;
+                        let note = sweep.apply(choice, &mut problem, estimator, &mut resized)?;
                         study.notes.extend(note.filter(|note| !study.notes.contains(note)));
                     }
                     study.problems.push(problem);

@@ -264,7 +264,7 @@ impl Study {
             .cloned()
             .collect();
         if !self.notes.is_empty() && designs.iter().all(|design| design.area_um2 == 0.0) {
-            warnings.push("every area is 0, since the files have no ART; the front holds only the least energy-delay product".into());
+            warnings.push("every area is 0, since the files have no ART and name no technology; the front holds only the least energy-delay product".into());
         }
         let any = |status: Status| designs.iter().any(|design| design.status == status);
         let status = match (any(Status::Optimal), any(Status::Feasible), any(Status::Unknown)) {

@@ -1,10 +1,12 @@
 //! The ways in which a study varies a design.
 
+use std::collections::HashMap;
 use std::str::FromStr;
 
 use crate::base::error::{bail, ensure};
 use crate::formats::quantity;
-use crate::mapping::spec::{Architecture, Density, Problem};
+use crate::mapping::energy::{Estimate, Estimator};
+use crate::mapping::spec::{Architecture, Density, Level, Problem};
 use crate::mapping::timeloop::fanout_name;
 use crate::{Error, Result};
 
@@ -25,6 +27,10 @@ pub enum Sweep {
     /// A name for templates and expressions; the files are read again for each value.
     Define(String, Vec<String>),
 }
+
+/// The estimates of a level before and after, by its name and its figures. Layers share them.
+#[derive(Default)]
+pub(super) struct Resized(HashMap<(String, [u64; 6]), [Estimate; 2]>);
 
 impl FromStr for Sweep {
     type Err = Error;
@@ -91,7 +97,13 @@ impl Sweep {
     }
 
     /// Gives a problem the value at `index`, and says where the changed figures come from.
-    pub(super) fn apply(&self, index: usize, problem: &mut Problem) -> Result<Option<String>> {
+    pub(super) fn apply(
+        &self,
+        index: usize,
+        problem: &mut Problem,
+        estimator: &Estimator,
+        resized: &mut Resized,
+    ) -> Result<Option<String>> {
         let Architecture { mut compute, mut levels } = problem.architecture.clone();
         let note = match self {
             Self::Define(..) => return Ok(None),
@@ -108,23 +120,37 @@ impl Sweep {
                     Self::Bytes(..) => sizes[index].saturating_mul(8) / level.word_bits,
                     _ => sizes[index],
                 };
+                let key = (
+                    name.clone(),
+                    [
+                        old,
+                        words,
+                        level.block_size,
+                        level.word_bits,
+                        level.area_um2.to_bits(),
+                        level.access_energies()[0].to_bits(),
+                    ],
+                );
                 let ratio = words as f64 / old as f64;
+                let estimates =
+                    resized.0.entry(key).or_insert_with(|| estimator.resize(level, ratio));
+                rescale(level, estimates);
                 level.entries = Some(words);
                 level.metadata_depth = (level.metadata_depth as f64 * ratio).ceil() as u64;
-                level.area_um2 *= ratio;
-                level.energy_pj.iter_mut().for_each(|(action, energy)| {
-                    *energy *= if action == "leak" { ratio } else { ratio.sqrt() }
-                });
-                level.stated_energy_pj = level.stated_energy_pj.map(|energy| energy * ratio.sqrt());
-                let energy = match level.energy_pj.is_empty() && level.stated_energy_pj.is_none() {
-                    true => "Timeloop's built-in figure for the new size".to_owned(),
-                    false => format!(
-                        "the given figure for {old} words, scaled by the square root of the size"
+                match (
+                    level.is_estimated,
+                    level.energy_pj.is_empty() && level.stated_energy_pj.is_none(),
+                ) {
+                    (true, _) => {
+                        format!("{name}: its energies and area are estimated at each size")
+                    }
+                    (_, true) => format!(
+                        "{name}: the energy of an access is Timeloop's built-in figure for the new size"
                     ),
-                };
-                format!(
-                    "{name}: the energy of an access is {energy}; area and leakage are those given for {old} words, scaled by the size"
-                )
+                    _ => format!(
+                        "{name}: the figures given for {old} words change as the estimated ones do"
+                    ),
+                }
             }
             Self::Array(name, meshes) => {
                 let architecture = &problem.architecture;
@@ -148,6 +174,21 @@ impl Sweep {
         problem.architecture = Architecture::of(compute, levels)?;
         Ok(Some(note))
     }
+}
+
+/// Changes each of a level's figures by the factor between two estimates of it.
+fn rescale(level: &mut Level, [before, after]: &[Estimate; 2]) {
+    let ratio = |before: f64, after: f64| (before > 0.0).then(|| after / before);
+    let of_action = |name: &str| ratio(*before.actions.get(name)?, *after.actions.get(name)?);
+    let of_area = ratio(before.area_um2, after.area_um2);
+    let factor = |name: &str| match name {
+        "leak" => of_action(name).or(of_area),
+        _ => of_action(name).or(of_action(if name.ends_with("read") { "read" } else { "write" })),
+    };
+    level.energy_pj.iter_mut().for_each(|(name, energy)| *energy *= factor(name).unwrap_or(1.0));
+    level.stated_energy_pj =
+        level.stated_energy_pj.map(|energy| energy * factor("read").unwrap_or(1.0));
+    level.area_um2 *= of_area.unwrap_or(1.0);
 }
 
 fn thin(problem: &mut Problem, tensor: &str, share: f64) -> Result<()> {

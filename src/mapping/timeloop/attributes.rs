@@ -27,8 +27,9 @@ const OF_STORAGE: &str = "entries sizeKB depth memory_depth data_storage_depth m
     allow_overbooking tile_partition_supported concordant_compressed_tile_traversal
     reduction_supported n_banks num_banks n_ports num_ports n_rw_ports n_rdwr_ports n_rd_ports
     n_wr_ports network_type network_word_bits router_energy wire_energy energy_per_hop tile_width
-    energy_per_ingress network_read network_fill network_update network_drain";
-const OF_COMPUTE: &str = "energy area multiplier_width adder_width exponent mantissa sign
+    energy_per_ingress network_hops network_read network_fill network_update network_drain";
+const OF_COMPUTE: &str =
+    "energy area other_area multiplier_width adder_width exponent mantissa sign
     num_pipeline_stages network_operand network_result";
 
 /// Parts of a key that say what it is about, and how that is written.
@@ -100,11 +101,6 @@ impl<'a> Audit<'a> {
     ) -> Result<Option<String>> {
         let mut unread = Vec::new();
         for (key, node) in attributes.own() {
-            if is_unsupported(key, node) {
-                return Err(node.error(format!(
-                    "the attribute `{key}` is not supported: networks cost nothing here"
-                )));
-            }
             let spelling = letters(key);
             if known(role).any(|known| letters(known) == spelling) {
                 continue;
@@ -132,17 +128,5 @@ impl<'a> Audit<'a> {
         Ok(unread.first().map(|(_, node)| {
             format!("{}: nothing reads {name}'s {}", node.place(), keys.join(", "))
         }))
-    }
-}
-
-fn is_unsupported(key: &str, node: &Node) -> bool {
-    let value = node.text().unwrap_or("");
-    match &*plain(key) {
-        "network_type" => value == "M:N",
-        "router_energy" | "wire_energy" | "energy_per_hop" | "energy_per_ingress" => {
-            value.parse() != Ok(0.0)
-        }
-        "network_read" | "network_fill" | "network_update" | "network_drain" => true,
-        _ => false,
     }
 }

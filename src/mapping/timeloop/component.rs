@@ -12,7 +12,8 @@ use crate::mapping::spec::{Compute, Level};
 pub enum Role {
     Storage,
     Compute,
-    /// Something that only Accelergy knows, or a network.
+    Network,
+    /// Something that only Accelergy knows.
     Other,
 }
 
@@ -24,6 +25,8 @@ pub fn role(class: &str) -> Role {
         Role::Storage
     } else if mentions(&["mac", "compute"]) {
         Role::Compute
+    } else if mentions(&["xy_noc", "legacy", "reductiontree", "simplemulticast"]) {
+        Role::Network
     } else {
         Role::Other
     }
@@ -49,6 +52,7 @@ pub fn compute(name: &str, attributes: &Attributes, [mesh_x, mesh_y]: [u64; 2]) 
         word_bits: attributes.get(&WORD_BITS)?.unwrap_or(16),
         stated_energy_pj: attributes.get(&["energy"])?,
         area_um2: attributes.get(&["area"])?.unwrap_or(0.0),
+        other_area_um2: attributes.get(&["other_area"])?.unwrap_or(0.0),
         ..Compute::new(name)
     })
 }
@@ -97,6 +101,7 @@ pub fn level(
         metadata_word_bits: count(&["metadata_datawidth", "metadata_word_bits"])?,
         compresses: is_set("compression_supported")?,
         decompresses: is_set("decompression_supported")?,
+        reduces: attributes.get(&["reduction_supported"])?,
         allows_overbooking: is_set("allow_overbooking")?,
         ..Level::new(name)
     };
@@ -117,8 +122,11 @@ fn read_geometry(attributes: &Attributes, level: &mut Level) -> Result<()> {
         (attributes.get::<u64>(&BLOCK)?, attributes.get::<u64>(&["cluster_size"])?);
     (level.block_size, level.cluster_size) = (block.unwrap_or(1), cluster.unwrap_or(1));
     if let (Some(width), Some(node)) = (attributes.get::<u64>(&WIDTH)?, attributes.node(&WIDTH)?) {
-        let stated =
-            level.word_bits.saturating_mul(level.block_size).saturating_mul(level.cluster_size);
+        // A width too small for a word of every instance in a cluster is that of one instance.
+        let is_shared =
+            block.is_some() || width >= level.word_bits.saturating_mul(level.cluster_size);
+        let sharers = if is_shared { level.cluster_size } else { 1 };
+        let stated = level.word_bits.saturating_mul(level.block_size).saturating_mul(sharers);
         let rest = width / stated.max(1);
         if rest * stated != width || (block.is_some() && cluster.is_some() && rest != 1) {
             return Err(node.error(format!(

@@ -34,8 +34,18 @@ const LOOP_KEYS: [&str; 19] = [
     "default_min_factor",
     "remainders",
 ];
-const BYPASS_KEYS: [&str; 8] =
-    ["target", "name", "type", "keep", "bypass", "keep_only", "bypass_only", "no_coalesce"];
+/// Timeloop has never read `stream`.
+const BYPASS_KEYS: [&str; 9] = [
+    "target",
+    "name",
+    "type",
+    "keep",
+    "bypass",
+    "keep_only",
+    "bypass_only",
+    "no_coalesce",
+    "stream",
+];
 
 /// A `maximize_dims`, which waits until every fixed factor is known.
 struct Maximize {
@@ -75,6 +85,11 @@ impl<'a> Directives<'a> {
     /// Reads a list of directives, or a map that holds one under `targets` or `constraints`.
     pub fn read_section(&mut self, section: &Node) -> Result<()> {
         if section.items().is_err() {
+            // `constraints: NAME` chooses among several sets `constraints_NAME`.
+            if let Some(name) = section.get("constraints")?.filter(|name| name.text().is_ok()) {
+                return self
+                    .read_section(section.require(&format!("constraints_{}", name.text()?))?);
+            }
             section.only_keys(
                 "a list of directives",
                 &["version", "targets", "constraints", "template"],

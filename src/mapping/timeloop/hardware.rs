@@ -2,6 +2,7 @@
 
 use super::attributes::{Audit, suggest_storage};
 use super::component::{self, Role};
+use super::network;
 use super::scope::{Attributes, Scope};
 use super::tree::plain;
 use crate::Result;
@@ -42,6 +43,7 @@ pub struct Part {
     pub class: String,
     /// With those that it inherits.
     pub attributes: Attributes,
+    pub instances: u64,
     pub node: Node,
 }
 
@@ -64,6 +66,8 @@ pub struct Hardware {
     shared: Vec<(String, Attributes)>,
     /// Whether Timeloop's front end wrote it, which copies to each component what it inherits.
     is_dumped: bool,
+    /// Whether it is of version 0.4.
+    pub is_current: bool,
     pub has_nodes: bool,
     /// Outermost first.
     pub parts: Vec<Part>,
@@ -100,6 +104,8 @@ impl Hardware {
             has_nodes: section.get_all("nodes")?.next().is_some(),
             ..Self::default()
         };
+        hardware.is_current = hardware.has_nodes
+            || section.get_all("version")?.any(|version| matches!(version.text(), Ok("0.4")));
         if hardware.has_nodes {
             section.only_keys("an architecture", &["version", "nodes", "constraints"])?;
             let mut descent = Descent {
@@ -115,20 +121,28 @@ impl Hardware {
         } else if let Some(storage) = section.get("storage")? {
             section.only_keys(
                 "an architecture",
-                &["version", "name", "arithmetic", "storage", "constraints"],
+                &["version", "name", "arithmetic", "storage", "networks", "constraints"],
             )?;
             let parts = storage.items()?.iter().rev().map(|level| (level, Role::Storage));
-            for (node, role) in parts.chain([(section.require("arithmetic")?, Role::Compute)]) {
+            let networks = section.list("networks")?.iter().map(|network| (network, Role::Network));
+            for (node, role) in
+                parts.chain([(section.require("arithmetic")?, Role::Compute)]).chain(networks)
+            {
                 hardware.read_listed(node, role, None, &Attributes::default(), scope)?;
             }
         } else {
             hardware.read_subtree(section, 1, &Attributes::default(), scope)?;
         }
+        for (level, _) in &mut hardware.levels {
+            network::connect(level, &hardware.parts)?;
+        }
         let audit = Audit::new(root)?;
         for (name, attributes) in &hardware.shared {
             audit.check(name, Role::Other, attributes, false)?;
         }
-        for part in hardware.parts.iter().filter(|part| part.role != Role::Other) {
+        for part in
+            hardware.parts.iter().filter(|part| matches!(part.role, Role::Storage | Role::Compute))
+        {
             let level = hardware.levels.iter().find(|(level, _)| level.name == part.name);
             let is_unbounded =
                 level.is_some_and(|(level, _)| level.entries.is_none() && !level.is_dram);
@@ -174,6 +188,7 @@ impl Hardware {
             role,
             class: node.get("subclass")?.map_or(Ok(class), Node::text)?.into(),
             attributes: attributes.clone(),
+            instances: mesh[0].saturating_mul(mesh[1]),
             node: node.clone(),
         });
         match role {
@@ -203,7 +218,7 @@ impl Hardware {
                 )));
             }
             // Whether anything knows its class is seen when it is costed.
-            Role::Other => {}
+            Role::Other | Role::Network => {}
         }
         Ok(())
     }
@@ -218,8 +233,11 @@ impl Hardware {
         scope: &Scope,
     ) -> Result<()> {
         let unnamed = role == Role::Compute && node.get("name")?.is_none();
-        let (name, count) =
-            if unnamed { ("compute", 1) } else { name_and_count(node.require("name")?, scope)? };
+        let (name, count) = if unnamed {
+            ("compute", 1)
+        } else {
+            name_and_instances(node.require("name")?, scope)?
+        };
         let nested = node.get("attributes")?;
         if nested.is_some() {
             node.only_keys("a component that has `attributes`", &LEAF_KEYS[..9])?;
@@ -235,9 +253,18 @@ impl Hardware {
         let attributes = if self.is_dumped { &own } else { &all };
         let instances = outer.or((count > 1).then_some(1)).map(|outer| outer.saturating_mul(count));
         let mesh = match (role, own.node(&["meshX", "meshY"])?) {
-            (Role::Other, _) => [instances.unwrap_or(1), 1],
+            (Role::Other | Role::Network, _) => [instances.unwrap_or(1), 1],
             (_, Some(_)) => component::mesh(node, &own, instances)?,
-            _ => component::mesh(node, attributes, instances)?,
+            _ if attributes.node(&["meshX", "meshY"])?.is_some() => {
+                component::mesh(node, attributes, instances)?
+            }
+            // Instances that state no mesh have as many rows as the level above.
+            _ => {
+                let [count, _] = component::mesh(node, attributes, instances)?;
+                let rows = self.levels.last().map(|(above, _)| above.mesh_y);
+                rows.filter(|&rows| rows > 0 && count % rows == 0)
+                    .map_or([count, 1], |rows| [count / rows, rows])
+            }
         };
         self.add(node, name, role, attributes, mesh, scope)?;
         self.parts.last_mut().into_iter().for_each(|part| part.attributes = all.clone());
@@ -271,8 +298,10 @@ impl Hardware {
         match tree.list("subtree")? {
             [] => Ok(()),
             [below] => {
-                let count =
-                    below.get("name")?.map_or(Ok(("", 1)), |name| name_and_count(name, scope))?.1;
+                let count = below
+                    .get("name")?
+                    .map_or(Ok(("", 1)), |name| name_and_instances(name, scope))?
+                    .1;
                 self.read_subtree(below, instances.saturating_mul(count), &shared, scope)
             }
             [_, second, ..] => Err(second.error("a subtree has one branch; this is a second")),
@@ -295,7 +324,7 @@ impl Hardware {
         }
         match tag.as_str() {
             "nothing" => Ok(()),
-            "component" | "container" => self.read_leaf(node, tag == "container", scope, descent),
+            "component" | "container" | "network" | "storage" | "compute" => self.read_leaf(node, tag == "container", scope, descent),
             "hierarchical" | "pipelined" | "parallel" => {
                 node.only_keys("a branch", &["nodes", "enabled"])?;
                 for branch in node.list("nodes")? {
@@ -395,13 +424,28 @@ impl Hardware {
     }
 }
 
-/// Splits `PE[0..15]` into `PE` and 16.
-fn name_and_count<'a>(node: &'a Node, scope: &Scope) -> Result<(&'a str, u64)> {
+/// Splits `PE[0..15]` into `PE` and 16, and `PE[3]` into `PE` and 1.
+pub fn name_and_count<'a>(
+    node: &'a Node,
+    scope: &Scope,
+    attributes: &Attributes,
+) -> Result<(&'a str, u64)> {
     let text = node.text()?;
     let Some((name, range)) = text.split_once('[') else { return Ok((text, 1)) };
     let wrong = || node.error(format!("`{text}` must be a name, or name[first..last]"));
-    let (first, last) =
-        range.strip_suffix(']').and_then(|range| range.split_once("..")).ok_or_else(wrong)?;
-    let index = |part: &str| scope.read_part::<u64>(node, "an index", part, &Attributes::default());
-    Ok((name.trim(), index(last)?.checked_sub(index(first)?).ok_or_else(wrong)? + 1))
+    let range = range.strip_suffix(']').ok_or_else(wrong)?;
+    let Some((first, last)) = range.split_once("..") else { return Ok((name.trim(), 1)) };
+    let index = |part: &str| scope.read_part::<i64>(node, "an index", part, attributes);
+    let count = i128::from(index(last)?) - i128::from(index(first)?) + 1;
+    Ok((name.trim(), count.try_into().map_err(|_| wrong())?))
+}
+
+/// The same for a component, of which `PE[16]` might mean sixteen.
+fn name_and_instances<'a>(node: &'a Node, scope: &Scope) -> Result<(&'a str, u64)> {
+    let (text, (name, count)) =
+        (node.text()?, name_and_count(node, scope, &Attributes::default())?);
+    if count == 0 || (text.contains('[') && !text.contains("..")) {
+        return Err(node.error(format!("`{text}` must be a name, or name[first..last]")));
+    }
+    Ok((name, count))
 }

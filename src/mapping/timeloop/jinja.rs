@@ -34,6 +34,8 @@ pub struct Budget {
 /// A template's text, and the names that it takes from outside.
 pub struct Rendered {
     pub text: String,
+    /// For each line of the text, the template's line that it came from.
+    pub lines: Vec<usize>,
     pub names: HashSet<String>,
 }
 
@@ -53,15 +55,68 @@ pub fn render(
 
     let template = environment.template_from_str(source)?;
     let compiled = machinery::get_compiled_template(&template);
-    let code = with_weighing(&compiled.instructions);
-    let blocks: BTreeMap<_, _> =
-        compiled.blocks.iter().map(|(&name, block)| (name, with_weighing(block))).collect();
+    let (marks, unmarked) = (marks(&compiled.instructions), BTreeMap::new());
+    let code = with_weighing(&compiled.instructions, &marks);
+    let blocks: BTreeMap<_, _> = compiled
+        .blocks
+        .iter()
+        .map(|(&name, block)| (name, with_weighing(block, &unmarked)))
+        .collect();
     let mut text = String::new();
     let mut output = machinery::make_string_output(&mut text);
     let (_, state) =
         machinery::eval(&environment, &code, context, &blocks, &mut output, AutoEscape::None)?;
     budget.steps.fetch_add(state.fuel_levels().map_or(0, |(spent, _)| spent), Relaxed);
-    Ok(Rendered { text, names: template.undeclared_variables(false) })
+    let (text, lines) = unmark(&text);
+    Ok(Rendered { text, lines, names: template.undeclared_variables(false) })
+}
+
+/// For each step that writes the template's own text straight out, that text with the number of
+/// each line in front of it, between two NULs. YAML allows no NUL.
+fn marks(code: &Instructions) -> BTreeMap<u32, String> {
+    let steps = || (0..).map_while(|index| Some((index, code.get(index)?)));
+    let macros: HashSet<u32> = steps()
+        .filter_map(|(_, step)| {
+            if let Instruction::BuildMacro(_, start, _) = step { Some(*start) } else { None }
+        })
+        .collect();
+    let source = code.source();
+    let (mut captures, mut marks, mut counted, mut line) = (0, BTreeMap::new(), 0, 1);
+    for (index, step) in steps() {
+        captures += i32::from(macros.contains(&index));
+        match step {
+            Instruction::BeginCapture(_) => captures += 1,
+            Instruction::EndCapture | Instruction::Return => captures -= 1,
+            Instruction::EmitRaw(text) if captures == 0 => {
+                let start = text.as_ptr().addr().wrapping_sub(source.as_ptr().addr());
+                let Some(passed) = source.get(counted..start) else { continue };
+                (counted, line) = (start, line + passed.matches('\n').count());
+                let parts = (line..).zip(text.split('\n'));
+                let parts: Vec<_> = parts.map(|(line, part)| format!("\0{line}\0{part}")).collect();
+                marks.insert(index, parts.join("\n"));
+            }
+            _ => {}
+        }
+    }
+    marks
+}
+
+/// The text without its marks, and for each line the mark in force where it first shows something.
+fn unmark(marked: &str) -> (String, Vec<usize>) {
+    let (mut text, mut lines, mut current) = (String::new(), Vec::new(), 1);
+    for line in marked.split_inclusive('\n') {
+        let mut first = None;
+        for (index, part) in line.split('\0').enumerate() {
+            if let Some(mark) = part.parse().ok().filter(|_| index % 2 == 1) {
+                current = mark;
+            } else {
+                first = first.or((!part.trim().is_empty()).then_some(current));
+                text += part;
+            }
+        }
+        lines.push(first.unwrap_or(current));
+    }
+    (text, lines)
 }
 
 /// The methods of Python's dictionaries and strings, through the filters that do the same.
@@ -136,7 +191,10 @@ fn check_chains(source: &str) -> Result<(), Error> {
 }
 
 /// The same code, weighing every value that may hold more than the fuel it cost.
-fn with_weighing<'a>(code: &Instructions<'a>) -> Instructions<'a> {
+fn with_weighing<'a>(
+    code: &Instructions<'a>,
+    marks: &'a BTreeMap<u32, String>,
+) -> Instructions<'a> {
     use Instruction::*;
     let is_weighed =
         |step: &Instruction| matches!(step, Lookup(_) | Mul | ApplyFilter(..) | CallMethod(..));
@@ -150,7 +208,7 @@ fn with_weighing<'a>(code: &Instructions<'a>) -> Instructions<'a> {
     }
     let mut weighed = Instructions::new(code.name(), code.source());
     for (index, step) in steps() {
-        let mut moved = step.clone();
+        let mut moved = marks.get(&index).map_or(step.clone(), |text| EmitRaw(text));
         if let Iterate(target)
         | Jump(target)
         | JumpIfFalse(target)

@@ -7,6 +7,8 @@ mod factors;
 mod hardware;
 mod jinja;
 mod layer;
+mod loop_nest;
+mod network;
 mod scope;
 mod sparse;
 mod template;
@@ -14,6 +16,7 @@ mod tree;
 pub mod write;
 mod write_sparse;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -23,12 +26,13 @@ use crate::formats::spelling::near_miss;
 use crate::formats::yaml::{self, Node};
 use crate::mapping::spec::{Mapping, Problem};
 use crate::{Error, Result};
+pub use attributes::{DEPTH, WIDTH};
 pub use component::Role;
 use directives::Directives;
-pub use hardware::{Hardware, fanout_name};
-pub use scope::Scope;
+pub use hardware::{Hardware, Part, fanout_name, name_and_count};
+pub use scope::{Attributes, Scope, letters};
 pub use template::Reader;
-pub use tree::plain;
+pub use tree::{agreed, plain};
 
 /// Top-level keys that are read, or that hold nothing for the model.
 const SECTIONS: [&str; 16] = [
@@ -51,7 +55,7 @@ const SECTIONS: [&str; 16] = [
 ];
 
 #[derive(Clone, Debug)]
-pub(crate) enum Source {
+enum Source {
     File(PathBuf),
     Text { name: String, text: String },
 }
@@ -64,8 +68,8 @@ pub(crate) enum Source {
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
-    pub(crate) sources: Vec<Source>,
-    pub(crate) defines: Vec<(String, String)>,
+    sources: Vec<Source>,
+    defines: Vec<(String, String)>,
     pub(crate) accelergy: bool,
     folder: Option<PathBuf>,
 }
@@ -74,6 +78,8 @@ pub struct Inputs {
 pub struct Design {
     pub problem: Problem,
     pub hardware: Hardware,
+    pub variables: Attributes,
+    /// With the variables, and the layer as `spec`.
     pub scope: Scope,
 }
 
@@ -117,8 +123,13 @@ impl Inputs {
         Reader::new(&self.defines, self.folder.clone())
     }
 
-    /// The documents of every source.
-    pub(crate) fn documents(&self, reader: &Reader) -> Result<Vec<Node>> {
+    /// Everything as one JSON object, once templates and aliases are expanded.
+    pub(crate) fn to_json(&self) -> Result<String> {
+        Ok(self.read(&self.reader())?.to_json()?.to_string())
+    }
+
+    /// One map with the top-level entries of every source.
+    pub(crate) fn read(&self, reader: &Reader) -> Result<Node> {
         let mut documents = Vec::new();
         for source in &self.sources {
             documents.extend(match source {
@@ -126,10 +137,10 @@ impl Inputs {
                 Source::Text { name, text } => reader.read_text(name, text)?,
             });
         }
-        Ok(documents)
+        Node::joined(&documents)?.ok_or_else(|| self.missing("`architecture` and no `problem`"))
     }
 
-    pub(crate) fn names(&self) -> Vec<String> {
+    fn names(&self) -> Vec<String> {
         let name = |source: &Source| match source {
             Source::File(path) => path.display().to_string(),
             Source::Text { name, .. } => name.clone(),
@@ -137,13 +148,13 @@ impl Inputs {
         self.sources.iter().map(name).collect()
     }
 
-    pub(crate) fn missing(&self, what: &str) -> Error {
+    fn missing(&self, what: &str) -> Error {
         Error::invalid(format!("there is no {what} in the files [{}]", self.names().join(", ")))
     }
 
     pub(crate) fn interpret(&self, root: &Node, reader: &Reader) -> Result<Design> {
         let mut warnings = check_sections(root)?;
-        let mut scope = self.variables(root, reader, &mut warnings)?;
+        let (mut scope, variables) = self.variables(root, reader, &mut warnings)?;
         let layer =
             Node::joined(root.get_all("problem")?)?.ok_or_else(|| self.missing("`problem`"))?;
         let workload = layer::read(&layer, root, &scope)?;
@@ -153,6 +164,7 @@ impl Inputs {
         }
         scope.set("spec", &json!({"problem": {"instance": instance, "shape": {"dimensions": workload.dimensions}}}));
 
+        let outermost = scope.clone();
         let section = Node::joined(root.get_all("arch")?.chain(root.get_all("architecture")?))?
             .ok_or_else(|| self.missing("`architecture`"))?;
         let mut hardware = Hardware::read(&section, root, &mut scope)?;
@@ -185,12 +197,17 @@ impl Inputs {
         problem.mapping = read_mapping(root, &problem, &scope)?;
         read_mapper(root, &scope, &mut problem)?;
         problem.warnings = warnings;
-        Ok(Design { problem, hardware, scope })
+        Ok(Design { problem, hardware, variables, scope: outermost })
     }
 
-    fn variables(&self, root: &Node, reader: &Reader, warnings: &mut Vec<String>) -> Result<Scope> {
+    fn variables(
+        &self,
+        root: &Node,
+        reader: &Reader,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Scope, Attributes)> {
         let mut scope = Scope::new();
-        let mut variables = Node::joined(root.get_all("variables")?)?;
+        let mut variables = Node::joined(root.get_all("variables")?.flat_map(Node::one_or_many))?;
         for (name, value) in &self.defines {
             scope.set(name, &scope::literal(value));
             if let Some(Node { value: yaml::Value::Map(entries), .. }) = &mut variables {
@@ -215,9 +232,17 @@ impl Inputs {
         {
             tree::agreed(name, seen.insert(name, node).into_iter().chain([node]))?;
         }
-        let variables = scope.resolve(variables.as_ref())?;
+        let mut variables = scope.resolve(variables.as_ref())?;
         scope.absorb(&variables);
-        Ok(scope)
+        let node = |value| Node { value, tag: None, file: "the definitions".into(), line: 1 };
+        let define = |(name, value): &(String, String)| {
+            (name.clone(), node(yaml::Value::Plain(value.clone())))
+        };
+        // A later definition replaces an earlier one.
+        let defines: BTreeMap<_, _> = self.defines.iter().map(define).collect();
+        variables
+            .inherit(&scope.resolve(Some(&node(yaml::Value::Map(defines.into_iter().collect()))))?);
+        Ok((scope, variables))
     }
 }
 
@@ -238,6 +263,11 @@ fn check_sections(root: &Node) -> Result<Vec<String>> {
                 ));
             }
             "globals" => {
+                if let Some(files) =
+                    node.get("expression_custom_functions")?.filter(|files| !files.is_empty())
+                {
+                    return Err(files.error("`expression_custom_functions` is not supported: no Python is run; give the numbers as `variables`"));
+                }
                 let changes_model = |name: &str| {
                     name.starts_with("TIMELOOP_")
                         && !["HIDE", "OUTPUT", "PRINT", "TRACING"]
@@ -320,9 +350,13 @@ fn read_mapping(root: &Node, problem: &Problem, scope: &Scope) -> Result<Option<
 }
 
 impl Problem {
-    /// Reads a mapping for this problem from YAML or JSON: a list of directives, alone or under `mapping`.
+    /// Reads a mapping for this problem from the text of a `map.txt`, or from YAML or JSON: a list
+    /// of directives, alone or under `mapping`.
     pub fn parse_mapping(&self, text: &str) -> Result<Mapping> {
-        let documents = yaml::parse("mapping", text)?;
+        let documents = match loop_nest::read("mapping", text)? {
+            Some(document) => vec![document],
+            None => yaml::parse("mapping", text)?,
+        };
         let [document] = documents.as_slice() else { bail!("a mapping is one YAML document") };
         let scope = Scope::new();
         let mut directives = Directives::new(self, &scope, true);

@@ -298,6 +298,53 @@ impl Attributes {
         self.entries.iter().filter(|each| each.distance == 0).map(|each| (&*each.key, &each.node))
     }
 
+    /// Attributes that no file states; errors give them the place of `at`.
+    pub fn numbers<'a>(pairs: impl IntoIterator<Item = (&'a str, f64)>, at: &Node) -> Self {
+        let node = Node { value: Value::Null, tag: None, file: at.file.clone(), line: at.line };
+        let entry = |(key, number): (&str, f64)| Entry {
+            key: key.into(),
+            node: node.clone(),
+            value: Ok(if number.fract() == 0.0 {
+                Computed::Int(number as i128)
+            } else {
+                Computed::Float(number)
+            }),
+            distance: 0,
+        };
+        Self { entries: pairs.into_iter().map(entry).collect() }
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        let key = letters(key);
+        self.entries.iter().any(|each| letters(&each.key) == key)
+    }
+
+    pub fn only(&self, keys: &[&str]) -> Self {
+        let keys: Vec<String> = keys.iter().map(|key| letters(key)).collect();
+        let is_wanted = |each: &&Entry| keys.contains(&letters(&each.key));
+        Self { entries: self.entries.iter().filter(is_wanted).cloned().collect() }
+    }
+
+    pub fn inherited(&self) -> Self {
+        Self { entries: self.entries.iter().filter(|each| each.distance > 0).cloned().collect() }
+    }
+
+    /// The numbers, switches and words, with each expression worked out.
+    pub fn to_json(&self) -> serde_json::Map<String, serde_json::Value> {
+        let entry = |each: &Entry| {
+            let value = match &each.value {
+                Ok(Computed::Bool(on)) => (*on).into(),
+                Ok(Computed::Int(whole)) => i64::try_from(*whole).ok()?.into(),
+                Ok(Computed::Float(number)) => serde_json::Number::from_f64(*number)?.into(),
+                Ok(Computed::Text(text)) => (**text).into(),
+                Err(unread) if !unread.text.is_empty() => unread.text.as_str().into(),
+                _ => return None,
+            };
+            Some((each.key.replace('-', "_"), value))
+        };
+        self.entries.iter().filter_map(entry).collect()
+    }
+
     /// Takes the attributes of `outer` that these lack.
     pub fn inherit(&mut self, outer: &Attributes) {
         let own: BTreeSet<String> = self.entries.iter().map(|each| letters(&each.key)).collect();

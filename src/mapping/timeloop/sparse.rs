@@ -5,7 +5,7 @@ use super::tree::{agreed, plain};
 use crate::base::error::{bail, check_limit, ensure};
 use crate::formats::yaml::{self, Node};
 use crate::mapping::spec::sparse::{
-    Action, Choice, Encoding, Format, MAX_RANKS, Optimizations, Rank,
+    Action, Choice, Encoding, Format, MAX_RANKS, Optimizations, Rank, SpatialSkip,
 };
 use crate::mapping::spec::{Density, Level, Problem, Workload};
 use crate::{Error, Result};
@@ -46,12 +46,13 @@ fn density(node: &Node, tensor: &str, scope: &Scope, siblings: &Attributes) -> R
     if node.text().is_ok() {
         return number(node, "density").map(Density::FixedStructured);
     }
+    let name = node.get("distribution")?.map_or(Ok("fixed_structured"), Node::text)?;
+    let kind = node.locate(Density::named(name, 0.0))?;
     node.only_keys(
         "a density",
         &["distribution", "density", "band_width", "workload_tensor_size"],
     )?;
-    let name = node.get("distribution")?.map_or(Ok("fixed_structured"), Node::text)?;
-    let value = match node.locate(Density::named(name, 0.0))? {
+    let value = match kind {
         Density::Banded(_) => {
             node.get("band_width")?.map_or(Ok(0.0), |width| number(width, "band_width"))?
         }
@@ -143,17 +144,12 @@ impl<'a> Reader<'a> {
     fn read_action(&mut self, level: usize, node: &Node) -> Result<()> {
         node.only_keys("an action optimization", &["type", "options", "target", "condition_on"])?;
         let kind = node.require("type")?;
-        let skips = match plain(kind.text()?).as_str() {
-            "gating" => false,
-            "skipping" => true,
-            "skipping_spatial" | "spatial_skipping" => {
-                return Err(kind.error(format!(
-                    "`{}` is not supported: instances are not reassigned at run time",
-                    kind.text()?
-                )));
-            }
-            _ => return Err(no_such_type(kind)),
-        };
+        let name = plain(kind.text()?);
+        let is_spatial =
+            ["skipping_spatial", "spatial_skipping", "position_skipping"].contains(&&*name);
+        if !is_spatial && name != "gating" && name != "skipping" {
+            return Err(no_such_type(kind));
+        }
         let mut options = node.list("options")?;
         if options.is_empty() {
             options = std::slice::from_ref(node);
@@ -167,7 +163,10 @@ impl<'a> Reader<'a> {
         node.locate(check_limit("options of gating and skipping", self.choices, MAX_CHOICES))?;
         let choice = |option: &Node| {
             let mut conditions = Vec::new();
-            for name in option.require("condition_on")?.one_or_many() {
+            for name in match name == "position_skipping" {
+                true => option.list("condition_on")?,
+                false => option.require("condition_on")?.one_or_many(),
+            } {
                 let tensor = self.tensor(name)?;
                 if conditions.contains(&tensor) {
                     return Err(name.error(format!("`condition_on` has {} twice", name.text()?)));
@@ -176,8 +175,37 @@ impl<'a> Reader<'a> {
             }
             Ok(Choice { target: self.tensor(option.require("target")?)?, conditions })
         };
-        let choices = options.iter().map(choice).collect::<Result<_>>()?;
-        self.optimizations.actions.push(Action { level, skips, choices });
+        let choices: Vec<Choice> = options.iter().map(choice).collect::<Result<_>>()?;
+        match (&choices[..], name == "position_skipping") {
+            _ if !is_spatial => self.optimizations.actions.push(Action {
+                level,
+                skips: name == "skipping",
+                choices,
+            }),
+            ([Choice { conditions, .. }], true) if !conditions.is_empty() => {
+                return Err(node.error(
+                    "position skipping follows the target's own zeros; leave `condition_on` empty",
+                ));
+            }
+            ([Choice { target, conditions }], by_position) => {
+                let skip = SpatialSkip {
+                    level,
+                    target: *target,
+                    conditions: (!by_position).then(|| conditions.clone()),
+                };
+                let spatial = &mut self.optimizations.spatial;
+                if spatial
+                    .iter()
+                    .any(|known| (known.level, known.target) == (level, *target) && *known != skip)
+                {
+                    return Err(node.error(
+                        "the level already skips this target across its children, in another way",
+                    ));
+                }
+                spatial.extend((!spatial.contains(&skip)).then_some(skip));
+            }
+            _ => return Err(node.error(format!("`{}` takes one option", kind.text()?))),
+        }
         Ok(())
     }
 
@@ -289,7 +317,7 @@ impl<'a> Reader<'a> {
 
 fn no_such_type(kind: &Node) -> Error {
     let name = kind.text().unwrap_or("");
-    kind.error(format!("there is no optimization `{name}`; the types are gating, skipping"))
+    kind.error(format!("there is no optimization `{name}`; the types are gating, skipping, and for a level skipping-spatial, position-skipping"))
 }
 
 /// The first width from `bits` that divides a row of the level's metadata, or else twice `bits`.

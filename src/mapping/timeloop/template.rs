@@ -9,10 +9,11 @@ use minijinja::{Environment, UndefinedBehavior};
 use parking_lot::Mutex;
 
 use super::jinja::{self, Budget};
+use super::loop_nest;
 use super::scope::literal;
 use crate::base::error::{bail, check_limit, ensure};
-use crate::formats::files;
 use crate::formats::yaml::{self, Node, Value};
+use crate::formats::{files, libconfig};
 use crate::{Error, Result};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -82,22 +83,29 @@ impl Reader {
     }
 
     pub fn read_file(&self, path: &Path) -> Result<Vec<Node>> {
-        ensure!(
-            path.extension().is_none_or(|ending| ending != "cfg"),
-            "{}: libconfig files are not supported; write it as YAML",
-            path.display()
-        );
         self.inside(path)?.read_text(&path.display().to_string(), &files::read_text(path)?)
     }
 
     pub fn read_text(&self, name: &str, text: &str) -> Result<Vec<Node>> {
-        let rendered = self.render(name, text)?;
+        if name.to_lowercase().ends_with(".cfg") {
+            return Ok(vec![libconfig::parse(name, text)?]);
+        }
+        if let Some(mapping) = loop_nest::read(name, text)? {
+            return Ok(vec![mapping]);
+        }
+        let (rendered, lines) = self.render(name, text, Serde(&*self.defines).into())?;
         let is_shifted = rendered.trim_end().lines().count() != text.trim_end().lines().count();
         let mut documents = yaml::parse(
             &if is_shifted { format!("{name} (after templating)") } else { name.into() },
             &rendered,
         )?;
-        documents.iter_mut().try_for_each(|document| self.fill_in(document))?;
+        let file = name.into();
+        for document in &mut documents {
+            if !lines.is_empty() {
+                trace_back(document, &file, &lines);
+            }
+            self.fill_in(document)?;
+        }
         Ok(documents)
     }
 
@@ -141,13 +149,15 @@ impl Reader {
         }
     }
 
-    fn render(&self, name: &str, text: &str) -> Result<String> {
-        self.render_in(name, text, Serde(&*self.defines).into())
-    }
-
-    fn render_in(&self, name: &str, text: &str, context: minijinja::Value) -> Result<String> {
+    /// The text, and if it was a template, the line that each of its lines came from.
+    fn render(
+        &self,
+        name: &str,
+        text: &str,
+        context: minijinja::Value,
+    ) -> Result<(String, Vec<usize>)> {
         if !["{{", "{%", "{#"].iter().any(|mark| text.contains(mark)) {
-            return Ok(text.into());
+            return Ok((text.into(), Vec::new()));
         }
         let rendered = jinja::render(self.environment(), text, context, &self.budget);
         let mut state = self.state.lock();
@@ -156,7 +166,7 @@ impl Reader {
             state.failure.take().unwrap_or_else(|| describe(&cause, text)).at(place)
         })?;
         state.used_names.extend(rendered.names);
-        Ok(rendered.text)
+        Ok((rendered.text, rendered.lines))
     }
 
     fn environment(&self) -> Environment<'static> {
@@ -236,7 +246,7 @@ impl Reader {
         let path = self.find(path)?;
         check_is_design(&path)?;
         let name = path.display().to_string();
-        let text = self.inside(&path)?.render_in(&name, &files::read_text(&path)?, context)?;
+        let (text, _) = self.inside(&path)?.render(&name, &files::read_text(&path)?, context)?;
         self.charge(text.len()).map(|()| text)
     }
 
@@ -281,6 +291,19 @@ impl Reader {
         let included = &mut self.state.lock().included;
         included.push(tree);
         format!("!{INCLUDED} {}", included.len() - 1)
+    }
+}
+
+/// Gives each node its place in the template.
+fn trace_back(node: &mut Node, file: &Arc<str>, lines: &[usize]) {
+    node.line = lines.get(node.line.wrapping_sub(1)).copied().unwrap_or(node.line);
+    node.file = file.clone();
+    match &mut node.value {
+        Value::List(items) => items.iter_mut().for_each(|item| trace_back(item, file, lines)),
+        Value::Map(entries) => {
+            entries.iter_mut().for_each(|(_, value)| trace_back(value, file, lines))
+        }
+        _ => {}
     }
 }
 

@@ -1,13 +1,17 @@
 //! Problems and mappings as YAML that Timeloop reads too.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
+use super::network;
 use crate::Result;
 use crate::base::error::bail;
 use crate::formats::yaml::{self, Node};
 use crate::mapping::spec::architecture::Actions;
 use crate::mapping::spec::loops::{Resolved, Uncovered};
 use crate::mapping::spec::names::members;
+use crate::mapping::spec::network::Network;
 use crate::mapping::spec::row::{Kind, Reuse};
 use crate::mapping::spec::{Level, Mapping, Problem};
 
@@ -46,7 +50,7 @@ fn flow(value: &Value) -> String {
 }
 
 /// A map in block style, with one line for each item of a list of maps.
-fn block(map: &Value, indent: &str) -> String {
+pub fn block(map: &Value, indent: &str) -> String {
     let entry = |(key, value): (&String, &Value)| match value {
         Value::Object(inner) if !inner.is_empty() => {
             format!("{indent}{}:\n{}", scalar(key), block(value, &format!("{indent}  ")))
@@ -96,7 +100,7 @@ fn stated(mut map: Value) -> Value {
 
 fn level(level: &Level) -> Value {
     let unless_zero = |number: f64| (number != 0.0).then_some(number);
-    stated(json!({
+    let mut attributes = json!({
         "name": level.name,
         "technology": level.is_dram.then_some("DRAM"),
         "entries": level.entries,
@@ -120,7 +124,19 @@ fn level(level: &Level) -> Value {
         "decompression_supported": level.decompresses.then_some(true),
         "power_gated_at": level.power_gated_at,
         "per_dataspace_bandwidth_consumption_scale": (!level.bandwidth_scales.is_empty()).then_some(&level.bandwidth_scales),
-    }))
+        "reduction_supported": level.reduces,
+        "network_update": level.update_network.as_ref().map(|network| &network.name),
+    });
+    if level.network.name.is_empty() {
+        let own = network::attributes(&level.network);
+        own.as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| attributes[key] = value.clone());
+    } else {
+        attributes["network_read"] = json!(level.network.name);
+    }
+    stated(attributes)
 }
 
 impl Problem {
@@ -133,6 +149,7 @@ impl Problem {
             "meshX": compute.mesh_x,
             "word_bits": compute.word_bits,
             "energy": compute.stated_energy_pj,
+        "other_area": Some(compute.other_area_um2).filter(|area| *area > 0.0),
         }));
         let table = |(name, actions): (&String, &Actions)| {
             let actions: Vec<_> = actions
@@ -145,8 +162,12 @@ impl Problem {
             .iter()
             .map(|level| (&level.name, &level.energy_pj))
             .chain([(&compute.name, &compute.energy_pj)]);
-        let (tables, constraints): (Vec<_>, _) =
-            (parts.filter_map(table).collect(), self.constraint_directives());
+        let (tables, constraints): (Vec<_>, _) = (
+            parts.filter_map(table).chain(self.network_tables()).collect(),
+            self.constraint_directives(),
+        );
+        let networks: Vec<_> =
+            self.named_networks().map(|each| stated(network::attributes(each))).collect();
         let areas = levels
             .iter()
             .map(|level| (&level.name, level.area_um2))
@@ -156,14 +177,14 @@ impl Problem {
             .map(|(name, area)| json!({"name": name, "area": area}))
             .collect();
         let document = stated(json!({
-            "arch": {"arithmetic": arithmetic, "storage": levels.iter().map(level).collect::<Vec<_>>()},
+            "arch": stated(json!({"arithmetic": arithmetic, "storage": levels.iter().map(level).collect::<Vec<_>>(), "networks": (!networks.is_empty()).then_some(networks)})),
             "ERT": (!tables.is_empty()).then(|| json!({"version": 0.4, "tables": tables})),
             "ART": (!areas.is_empty()).then(|| json!({"version": 0.4, "tables": areas})),
             "problem": self.layer(),
             "sparse_optimizations": (!self.optimizations.is_empty()).then(|| json!({"targets": self.sparse_targets()})),
             "mapspace_constraints": (!constraints.is_empty()).then(|| json!({"targets": constraints})),
             "mapper": self.metrics.as_ref().ok().filter(|metrics| !metrics.is_empty()).map(|metrics| {
-                json!({"optimization_metrics": metrics.iter().map(|metric| metric.to_string().replace("latency", "delay")).collect::<Vec<_>>()})
+                json!({"optimization_metrics": metrics.iter().map(|metric| metric.to_string().replace("latency", "delay").replace('-', "_")).collect::<Vec<_>>()})
             }),
             "mapspace": self.allows_imperfect.then(|| json!({"template": "ruby"})),
             "mapping": self.mapping.as_ref().map(|mapping| self.directives(mapping)).transpose()?,
@@ -179,6 +200,18 @@ impl Problem {
     /// A mapping as a JSON list of Timeloop's directives.
     pub fn mapping_to_json(&self, mapping: &Mapping) -> Result<String> {
         Ok(self.directives(mapping)?.to_string())
+    }
+
+    fn named_networks(&self) -> impl Iterator<Item = &Network> {
+        let levels = self.architecture.levels.iter();
+        let all =
+            levels.flat_map(|level| [&level.network].into_iter().chain(&level.update_network));
+        let by_name: BTreeMap<_, _> = all.map(|network| (&network.name, network)).collect();
+        by_name.into_values().filter(|network| !network.name.is_empty())
+    }
+
+    pub(crate) fn network_tables(&self) -> impl Iterator<Item = Value> {
+        self.named_networks().filter_map(network::table)
     }
 
     fn layer(&self) -> Value {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::mapping::spec::names::members;
-use crate::mapping::spec::sparse::{Action, Choice, Format, Rank};
+use crate::mapping::spec::sparse::{Action, Choice, Format, Rank, SpatialSkip};
 use crate::mapping::spec::{Density, Problem};
 
 impl Problem {
@@ -30,7 +30,11 @@ impl Problem {
             let formats: Vec<_> =
                 formats.map(|(cell, format)| self.format(cell.1, format)).collect();
             let actions = optimizations.actions.iter().filter(|action| action.level == level);
-            let actions: Vec<_> = actions.map(|action| self.action(action)).collect();
+            let spatial = optimizations.spatial.iter().filter(|skip| skip.level == level);
+            let actions: Vec<_> = actions
+                .map(|action| self.action(action))
+                .chain(spatial.map(|skip| self.spatial_skip(skip)))
+                .collect();
             let mut target = json!({"name": name});
             if !formats.is_empty() {
                 target["representation_format"] = json!({"data_spaces": formats});
@@ -67,6 +71,15 @@ impl Problem {
             "name": self.workload.tensors[tensor].name,
             "rank_application_order": if format.is_inner_to_outer { "inner_to_outer" } else { "outer_to_inner" },
             "ranks": format.ranks.iter().rev().map(rank).collect::<Vec<_>>(),
+        })
+    }
+
+    fn spatial_skip(&self, SpatialSkip { target, conditions, .. }: &SpatialSkip) -> Value {
+        let name = |tensor: &usize| &self.workload.tensors[*tensor].name;
+        json!({
+            "type": if conditions.is_some() { "skipping_spatial" } else { "position_skipping" },
+            "target": name(target),
+            "condition_on": conditions.iter().flatten().map(name).collect::<Vec<_>>(),
         })
     }
 

@@ -3,4 +3,5 @@
 mod files;
 mod fresh;
 mod random;
+mod spatial;
 mod walker;

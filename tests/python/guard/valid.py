@@ -64,6 +64,7 @@ ARGUMENTS = {
     "mapping_study_survey": {"solutions": [SOLUTION], "count": 1},
     "mapping": {"level": "DRAM", "tensor": "A", "dimension": "M", "factor": 2},
     "mapping_nest_add_loop": {"level": "Buffer", "dimension": "new", "axis": 2},
+    "mapping_problem_export": {"kind": "ert"},
     "mapping_problem_parse": {"yaml": text("mapping-flat.yaml")},
     "mapping_problem_parse_nest": {"yaml": LOOPS},
     "mapping_problem_with_density": {"distribution": "hypergeometric", "value": 0.5},

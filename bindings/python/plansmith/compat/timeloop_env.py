@@ -3,7 +3,7 @@
 A genome maps "l1" (innermost) to "lN" to a level's `tile_size` (dimension -> prime -> power),
 `loop_order`, `par_dims` and `bypass`, with the dimensions called N, K, C, Y, X, R and S.
 Energies come from ERT.yaml and ART.yaml in `in_config_dir` if they are there, and otherwise from
-Timeloop's built-in figures. A fitness is negated so that more is better, except for utilisation.
+Plansmith's estimates. A fitness is negated so that more is better, except for utilisation.
 """
 
 import copy

@@ -4,7 +4,7 @@ import json
 import os
 from collections import abc
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 from .._control import Control, c_control
 from .._ffi import StrPath, call, handle, lib, reparse, text, to_json
@@ -135,8 +135,8 @@ class Problem:
     ) -> Solution:
         """The best mapping under the constraints.
 
-        `objective` is edp, energy, latency, utilization or area, or several of them ranked; by
-        default it is the `mapper` section's metrics, or else edp. `pareto` also keeps every mapping
+        `objective` is edp, energy, latency, utilization, area or last-level-accesses, or several
+        ranked; by default the `mapper` section's metrics, or else edp. `pareto` keeps every mapping
         that no other beats on all of them. `imperfect` allows spatial factors that do not divide.
         """
         with (
@@ -151,6 +151,16 @@ class Problem:
     def to_yaml(self) -> str:
         """The whole problem as one file in Timeloop's flat form."""
         return text(lib.plansmith_mapping_problem_to_yaml, self._handle)
+
+    def export(
+        self, kind: Literal["ert", "art", "stats", "map"], mapping: AnyMapping | None = None
+    ) -> str:
+        """The text of Accelergy's ERT or ART, or of Timeloop's stats.txt or map.txt.
+
+        The last two are of a valid mapping, by default the one that the files gave.
+        """
+        nest = None if mapping is None else self._nest(mapping)
+        return text(lib.plansmith_mapping_problem_export, self._handle, kind, nest)
 
     def mapping_to_yaml(self, mapping: AnyMapping) -> str:
         """A mapping as a file that `timeloop-model` accepts."""

@@ -5,6 +5,7 @@ use super::conditions::Usage;
 use super::rounding::{ceil, floor};
 use super::{Flaw, SparseModel, keepers};
 use crate::mapping::model::{Fault, Model, Scratch};
+use crate::mapping::spec::names::has;
 use crate::mapping::spec::sparse::Choice;
 
 /// Reads, fills and updates.
@@ -98,14 +99,23 @@ impl SparseModel {
         let mut operand = Operand { density: self.tensors[tensor].density, ..Operand::default() };
         // The nearest level above that cuts; its chance is `operand.left_out`.
         let mut cutter = None;
-        for level in keepers(nest, tensor).rev() {
+        // The share that skipping across the arrays above has left out.
+        let mut spread = 0.0;
+        for level in (0..nest.tiers.len()).rev() {
             let at = model.cell(level, tensor);
             let (cell, above) = (&mut work.cells[at], operand.left_out);
+            if cell.thinning.left_out > 0.0 {
+                spread = cell.thinning.left_out.max(spread);
+                operand.left_out = above.max(spread);
+            }
+            if !has(nest.tiers[level].keep, tensor) {
+                continue;
+            }
             let dense = [accesses[at].reads, accesses[at].fills, accesses[at].updates];
             let dense = dense.map(|count| count as f64);
             let skips = cell.cut.is_some_and(|cut| cut.skips);
             let own = match cell.cut {
-                Some(cut) if cutter.is_none() => cut.chance,
+                Some(cut) if cutter.is_none() && above == 0.0 => cut.chance,
                 Some(cut) if above < 1.0 => 1.0 - (1.0 - cut.chance) / (1.0 - above),
                 _ => 0.0,
             };
@@ -113,7 +123,8 @@ impl SparseModel {
             operand.hides_zeros = ranks(level) > 0;
             let words = cell.tile.words as f64;
             let zeros = if operand.hides_zeros { 1.0 - cell.nonzeros / words } else { 0.0 };
-            let left = dense.map(|count| thin(thin(count, zeros), above));
+            let mut left = dense.map(|count| thin(thin(count, zeros), above));
+            left[READ] = thin(left[READ], cell.thinning.unread);
             let round = if model.tensors[tensor].is_output { ceil } else { floor };
             let removed = [round(left[READ] * own), 0.0, floor(left[UPDATE] * own)];
             (cell.words, cell.metadata) = Default::default();
@@ -140,7 +151,7 @@ impl SparseModel {
                 }
             }
             if let Some(cut) = cell.cut {
-                (cutter, operand.left_out) = (Some(level), cut.chance);
+                (cutter, operand.left_out) = (Some(level), cut.chance.max(spread));
             }
         }
         operand

@@ -92,6 +92,7 @@ impl SparseModel {
         self.check_metadata(model, scratch)?;
         (0..self.tensors.len()).for_each(|tensor| self.expect(model, scratch, tensor));
         self.choose_cuts(model, scratch)?;
+        let working = (!self.spatial.is_empty()).then(|| self.skip_spatially(model, scratch));
         let operands = self.operands.map(|tensor| self.count(model, scratch, tensor));
         for tensor in (0..self.tensors.len()).filter(|tensor| !self.operands.contains(tensor)) {
             self.count(model, scratch, tensor);
@@ -101,8 +102,13 @@ impl SparseModel {
         let busy = computes.actual + computes.gated;
         // The work that is left spreads evenly over the units in use.
         let iterations = u128::from(scratch.nest.iterations_from[0]);
-        scratch.compute_cycles =
-            ((iterations * u128::from(busy)).div_ceil(model.computes.into()) as u64).max(1);
+        let cycles = match working {
+            None => (iterations * u128::from(busy)).div_ceil(model.computes.into()) as u64,
+            Some(share) => {
+                ceil(busy as f64 / (model.computes as f64 / iterations as f64 * share)) as u64
+            }
+        };
+        scratch.compute_cycles = cycles.max(busy.div_ceil(model.compute_instances())).max(1);
         scratch.compute_energy = computes.actual as f64 * model.compute_energy
             + computes.gated as f64 * self.idle_compute_energy[0]
             + computes.skipped as f64 * self.idle_compute_energy[1];
@@ -116,7 +122,7 @@ impl SparseModel {
                 false => 1.0,
             };
             (tier.instances as f64 * (0..self.tensors.len()).map(presence).fold(0.0, f64::max))
-                .max(1.0)
+                .clamp(1.0, model.levels[level].instances() as f64)
         })
     }
 
@@ -124,7 +130,10 @@ impl SparseModel {
     fn spend(&self, model: &Model, scratch: &mut Scratch, level: usize) -> f64 {
         let (dense, sparse) = (&model.levels[level], &self.levels[level]);
         let Scratch { nest, sparse: work, energies, compute_cycles, .. } = scratch;
-        let memories = nest.tiers[level].instances.min(dense.clusters) as f64;
+        // Under spatial skipping the nest has more instances than the chip, and most of them idle.
+        let instances = nest.tiers[level].instances;
+        let memories = instances.min(dense.clusters) as f64
+            * (instances as f64 / dense.instances() as f64).max(1.0);
         let (mut energy, mut rates) = (0.0, [0.0; 2]);
         for tensor in members(nest.tiers[level].keep) {
             let at = model.cell(level, tensor);

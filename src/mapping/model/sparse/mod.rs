@@ -12,6 +12,7 @@ mod metadata;
 mod occupancy;
 mod report;
 mod rounding;
+mod spatial;
 mod steps;
 mod storage;
 
@@ -19,7 +20,7 @@ use super::footprint::Extents;
 use super::nest::Nest;
 use crate::mapping::spec::Problem;
 use crate::mapping::spec::names::has;
-use crate::mapping::spec::sparse::{Action, Format};
+use crate::mapping::spec::sparse::{Action, Format, SpatialSkip};
 use accesses::{Cut, Fates};
 use cost::SparseLevel;
 use occupancy::{Case, Occupancy, Tile};
@@ -60,6 +61,7 @@ pub struct SparseModel {
     formats: Vec<Option<Format>>,
     /// Gating first, so that skipping must do strictly better to replace it.
     actions: Vec<Action>,
+    spatial: Vec<SpatialSkip>,
     gates_computes: bool,
     skips_computes: bool,
     idle_compute_energy: [f64; 2],
@@ -80,6 +82,8 @@ struct Cell {
     /// The blocks that a tile takes, over those that its nonzeros would fill.
     padding: f64,
     cut: Option<Cut>,
+    /// Set whether the tensor is kept or not.
+    thinning: spatial::Thinning,
     words: Fates,
     /// In bits.
     metadata: Fates,
@@ -117,6 +121,7 @@ impl SparseModel {
             levels: architecture.levels.iter().map(SparseLevel::new).collect(),
             formats: cells.map(|cell| optimizations.formats.get(&cell).cloned()).collect(),
             actions,
+            spatial: optimizations.spatial.clone(),
             gates_computes: optimizations.gates_computes,
             skips_computes: optimizations.skips_computes,
             idle_compute_energy: cost::idle_compute_energies(&architecture.compute),

@@ -6,6 +6,11 @@ use crate::mapping::model::TensorCost;
 use crate::mapping::spec::Problem;
 
 impl SparseScratch {
+    /// The mean accesses of one instance; `None` in a dense design.
+    pub fn actual(&self, cell: usize) -> Option<f64> {
+        self.cells.get(cell).map(|cell| cell.words.actual.iter().sum::<f64>() * cell.presence)
+    }
+
     /// Turns the dense account of a cell into the sparse one.
     pub fn amend(&self, cell: usize, dense: TensorCost) -> TensorCost {
         let Some(cell) = self.cells.get(cell) else { return dense };

@@ -35,6 +35,7 @@ pub struct Tree<'a> {
     followers: Vec<[(u32, u32); MAX_DIMENSIONS]>,
     /// For each level and dimension: the extents of a tile that the constraints can complete.
     extents: Vec<Vec<Vec<u64>>>,
+    /// Whether the bounds need each level's reads and writes.
     is_throttled: bool,
     ids: AtomicU64,
 }
@@ -72,11 +73,8 @@ impl<'a> Tree<'a> {
                         .collect()
                 })
                 .collect(),
-            is_throttled: space
-                .model
-                .levels
-                .iter()
-                .any(|level| level.bandwidth != [f64::INFINITY; 3]),
+            is_throttled: objectives.contains(&Objective::LastLevelAccesses)
+                || space.model.levels.iter().any(|level| level.bandwidth != [f64::INFINITY; 3]),
             ids: AtomicU64::new(0),
         }
     }
@@ -97,6 +95,7 @@ impl<'a> Tree<'a> {
             cycles,
             idleness: cycles * model.compute_instances() as f64 / model.computes as f64,
             area,
+            accesses: 0.0,
         }
     }
 }

@@ -279,7 +279,11 @@ impl Partial {
             let needed = (reads / read).max(writes / write).max((reads + writes) / shared);
             cycles = if needed > cycles { (needed * (1.0 - 1e-13)).ceil() } else { cycles };
         }
-        tree.figures(energy + cycles * setting.leak_rate, cycles, setting.area)
+        let figures = tree.figures(energy + cycles * setting.leak_rate, cycles, setting.area);
+        let scales = &model.levels[space.top()].bandwidth_scale;
+        let words = demands[space.top()].iter().sum::<f64>();
+        let is_counted = tree.is_throttled && scales.iter().all(|&scale| scale == 1.0);
+        Figures { accesses: if is_counted { words.max(0.0) } else { 0.0 }, ..figures }
     }
 
     /// The row of a finished mapping.
