@@ -630,6 +630,15 @@ typedef struct plansmith_mapping_outcome {
   size_t front_size;
 } plansmith_mapping_outcome;
 
+// What a plan must achieve; NULL stands for the defaults.
+typedef struct plansmith_memory_options {
+  // Set by plansmith_memory_options_init.
+  size_t size;
+  // The bytes that each arena may take: the search ends as soon as a plan fits. With
+  // PLANSMITH_MEMORY_NONE, the default, it looks for the smallest arena.
+  uint64_t capacity;
+} plansmith_memory_options;
+
 // A value that kernels write and read.
 typedef struct plansmith_memory_tensor {
   // Set by plansmith_memory_tensor_init.
@@ -682,15 +691,6 @@ typedef struct plansmith_memory_kernel {
   uint32_t stream;
 } plansmith_memory_kernel;
 
-// What a plan must achieve; NULL stands for the defaults.
-typedef struct plansmith_memory_options {
-  // Set by plansmith_memory_options_init.
-  size_t size;
-  // The bytes that each arena may take: the search ends as soon as a plan fits. With
-  // PLANSMITH_MEMORY_NONE, the default, it looks for the smallest arena.
-  uint64_t capacity;
-} plansmith_memory_options;
-
 // A plan's figures.
 typedef struct plansmith_memory_summary {
   // Set by plansmith_memory_plan_summary.
@@ -741,6 +741,8 @@ typedef struct plansmith_memory_buffer {
   size_t gap_count;
   // NULL, or a name; each device has an arena of its own.
   const char *device;
+  // How often each byte is read or written, which decides its bank; 1 by default.
+  uint64_t uses;
 } plansmith_memory_buffer;
 
 // How one call runs, and what it should take. The answer's JSON has the parts of each figure.
@@ -891,7 +893,7 @@ typedef struct plansmith_runtime_transfer {
 typedef int32_t (*plansmith_runtime_copy_fn)(const struct plansmith_runtime_transfer *transfer,
                                              void *user);
 
-// Returns 0 once all work on the device has ended.
+// Returns 0 once all work on the device has ended, on every one of its streams.
 typedef int32_t (*plansmith_runtime_synchronize_fn)(const char *device, void *user);
 
 // Makes later work on one stream wait for all that has been launched on another. Returns 0 on success.
@@ -910,7 +912,8 @@ typedef struct plansmith_runtime_host {
   plansmith_runtime_allocate_fn allocate;
   // Given if and only if `allocate` is.
   plansmith_runtime_free_fn free;
-  // NULL for memmove, which serves only copies within "cpu" and one format.
+  // NULL for memmove, which serves only copies within "cpu" and one format. Outputs on another
+  // device then have blocks of their own, beside the arena.
   plansmith_runtime_copy_fn copy;
   // Runs before memory is freed or handed over. NULL if launches end before they return.
   plansmith_runtime_synchronize_fn synchronize;
@@ -949,7 +952,10 @@ typedef struct plansmith_runtime_kernel {
   size_t size;
   // Starts it, on the caller's thread. NULL for a skipped or no-op kernel, which costs nothing.
   plansmith_runtime_call_fn launch;
-  // Sets the outputs' shapes and sizes, in every run; on the runtime's thread when pipelined.
+  // Sets the outputs' shapes and sizes whenever an input's shape has changed, and in every run if
+  // the kernel reads values or settles; on the runtime's thread when pipelined. An output that it
+  // leaves alone has its declared size. So has a view that no kernel writes, whatever its base's
+  // size: for a view that follows its base, make it the output of a kernel with infer and no launch.
   plansmith_runtime_call_fn infer;
   // Sets the workspaces' sizes whenever a shape has changed; on another such thread.
   plansmith_runtime_call_fn resize;
@@ -962,15 +968,25 @@ typedef struct plansmith_runtime_kernel {
   int32_t reads_values;
 } plansmith_runtime_kernel;
 
-// How a dynamic graph runs; NULL stands for the defaults.
+// How a graph is compiled and run; NULL stands for the defaults.
 typedef struct plansmith_runtime_options {
   // Set by plansmith_runtime_options_init.
   size_t size;
-  // If not 0, the default, infer and resize run ahead of the launches, each on its own thread.
+  // If not 0, the default, infer and resize run ahead of the launches, each on its own thread,
+  // while that is measured to be faster.
   int32_t pipelined;
   // If not 0, a run's allocations are merged into one block for each device, which later runs use
   // until they outgrow it.
   int32_t replay;
+  // The bytes that each arena of a static graph may take; compiling fails if no plan fits.
+  // PLANSMITH_MEMORY_NONE by default.
+  uint64_t capacity;
+  // NULL, or a static graph's stored plan, which is then only checked: the text of
+  // plansmith_runtime_plan_json or of plansmith_memory_plan_to_json, or the planner's table.
+  const char *plan;
+  // If not 0, a static graph's outputs and lifelong tensors have blocks of their own beside the
+  // arena, so that taking an output or giving the arena back copies nothing.
+  int32_t separate_outputs;
 } plansmith_runtime_options;
 
 // The host's memory for an input, a weight or an output.
@@ -1721,6 +1737,43 @@ plansmith_code plansmith_mapping_survey_to_svg(const struct plansmith_mapping_su
 // Frees a survey; NULL is allowed.
 void plansmith_mapping_survey_free(struct plansmith_mapping_survey *survey);
 
+// Plans an ONNX model, a graph's JSON file or a CSV of buffers, and gives what `plansmith memory
+// --json` prints. `settings` is NULL, or a JSON object such as {"dims": {"batch": 1}}; its other keys
+// are "banks", "inputs_in_arena", "keep_order" and "no_sharing".
+plansmith_code plansmith_memory_report(const char *file,
+                                       const char *settings,
+                                       const struct plansmith_memory_options *options,
+                                       const struct plansmith_control *control,
+                                       struct plansmith_report **report,
+                                       struct plansmith_error **error);
+
+// Reads an ONNX model or a graph's JSON file, with settings as for plansmith_memory_report.
+plansmith_code plansmith_memory_graph_import(const char *file,
+                                             const char *settings,
+                                             struct plansmith_memory_graph **graph,
+                                             struct plansmith_error **error);
+
+// Spreads the buffers over banks, given as JSON such as
+// [{"name": "sram", "capacity_bytes": "256KiB", "cost": 1}, {"name": "psram", "cost": 8}].
+plansmith_code plansmith_memory_problem_set_banks(struct plansmith_memory_problem *problem,
+                                                  const char *banks,
+                                                  struct plansmith_error **error);
+
+// Checks a whole plan, with its banks, given as its JSON or as a table. Gives the first broken rule;
+// empty text means that the plan is valid.
+plansmith_code plansmith_memory_problem_check_plan(const struct plansmith_memory_problem *problem,
+                                                   const char *stored,
+                                                   const struct plansmith_memory_options *options,
+                                                   char **violation,
+                                                   struct plansmith_error **error);
+
+// As plansmith_memory_problem_check_plan, with the plan's order of the kernels too.
+plansmith_code plansmith_memory_graph_check_plan(const struct plansmith_memory_graph *graph,
+                                                 const char *stored,
+                                                 const struct plansmith_memory_options *options,
+                                                 char **violation,
+                                                 struct plansmith_error **error);
+
 // Sets the defaults. Pass sizeof *tensor as the size.
 plansmith_code plansmith_memory_tensor_init(struct plansmith_memory_tensor *tensor, size_t size);
 
@@ -1769,7 +1822,7 @@ plansmith_code plansmith_memory_graph_to_json(const struct plansmith_memory_grap
                                               char **json,
                                               struct plansmith_error **error);
 
-// Reads a file of a graph's JSON.
+// Reads a file of a graph's JSON, or an ONNX model without symbolic dimensions.
 plansmith_code plansmith_memory_graph_load(const char *file,
                                            struct plansmith_memory_graph **graph,
                                            struct plansmith_error **error);
@@ -2383,6 +2436,8 @@ plansmith_code plansmith_runtime_binding_init(struct plansmith_runtime_binding *
                                               size_t size);
 
 // Orders the work and, for static shapes, plans the arena under the control. Takes no memory yet.
+// A static graph then takes exactly its plan's bytes. A lifelong tensor starts with whatever the
+// allocator's block held, on the first run and after each release or failed run.
 plansmith_code plansmith_runtime_program_compile(const struct plansmith_runtime_program *program,
                                                  const struct plansmith_runtime_host *host,
                                                  const struct plansmith_runtime_options *options,
@@ -2402,6 +2457,8 @@ plansmith_code plansmith_runtime_bind(const struct plansmith_runtime *runtime,
 
 // Runs the graph, and returns once the devices are idle. If a callback or an allocation fails, the
 // error names the kernel and all memory is freed. The bindings stay, and the graph can run again.
+// Kernels that were launched before the failure are not cancelled: every device that was given work
+// is synchronized before anything is freed, so nothing is left queued unless synchronize itself fails.
 plansmith_code plansmith_runtime_run(const struct plansmith_runtime *runtime,
                                      struct plansmith_error **error);
 
@@ -2433,11 +2490,21 @@ plansmith_code plansmith_runtime_output(const struct plansmith_runtime *runtime,
 
 // Hands an output over to the host, which frees it as a block of its allocator. `block` gets the
 // block's address and the size it was allocated with, and no shape: ask plansmith_runtime_output first.
-// Only an output that shares its memory is copied.
+// An output that lies in the arena, or shares its memory, is copied.
 plansmith_code plansmith_runtime_take_output(const struct plansmith_runtime *runtime,
                                              size_t tensor,
                                              struct plansmith_runtime_view *block,
                                              struct plansmith_error **error);
+
+// A static graph's plan as JSON, for the `plan` of the options at the next start.
+plansmith_code plansmith_runtime_plan_json(const struct plansmith_runtime *runtime,
+                                           char **json,
+                                           struct plansmith_error **error);
+
+// Gives the arenas back until the next run. Outputs, lifelong tensors, shapes and what replay has
+// recorded all stay; ask again for the address of an output.
+plansmith_code plansmith_runtime_release_arena(const struct plansmith_runtime *runtime,
+                                               struct plansmith_error **error);
 
 // Frees all memory, with the outputs, the lifelong tensors and what replay has recorded. The next run
 // takes it anew.

@@ -5,6 +5,7 @@
 
 pub mod checkpoint;
 pub mod estimate;
+pub mod graph;
 pub mod job;
 pub mod mapping;
 pub mod memory;

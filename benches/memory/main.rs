@@ -1,11 +1,13 @@
 //! The memory planner beside MiniMalloc and omnimalloc.
 //!
 //!     cargo bench --bench memory -- [--minimalloc PROGRAM] [--omnimalloc PYTHON] [--long]
+//!         [--onnx FOLDER]
 //!
-//! `--long` also runs MiniMalloc on the reversed and shuffled cases.
+//! `--long` also runs MiniMalloc on the reversed and shuffled cases. `--onnx` adds a folder of models.
 
 #[path = "../common.rs"]
 mod common;
+mod models;
 
 use std::fs;
 use std::path::Path;
@@ -27,6 +29,9 @@ fn main() {
     let arguments: Vec<String> = std::env::args().collect();
     let position = |flag: &str| arguments.iter().position(|argument| argument == flag);
     let value = |flag| position(flag).map(|at| arguments[at + 1].as_str());
+    if let Some(folder) = value("--onnx") {
+        models::measure(Path::new(folder));
+    }
     first_plans();
     let Some(folder) = common::shared("reference/memory") else { return };
     let peers: Value =

@@ -25,18 +25,32 @@ int __wrap_posix_memalign(void **data, size_t alignment, size_t bytes) {
 static size_t skip[KERNELS], readers[KERNELS + 1];
 static uint64_t sizes[KERNELS + 1];
 static plansmith_runtime *runtime;
-static char input[1024];
+static _Alignas(64) char input[1024];
+static double callback_nanoseconds;
 
 static void must(plansmith_code code) {
   if (code != PLANSMITH_OK) exit(fprintf(stderr, "a call failed with code %d\n", code));
 }
 
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+static void work(void) {
+  if (callback_nanoseconds > 0)
+    for (const double end = now() + callback_nanoseconds; now() < end;) continue;
+}
+
 static int32_t empty(const plansmith_runtime_call *call, void *user) {
+  work();
   return (void)call, (void)user, 0;
 }
 static plansmith_runtime_call_fn volatile opaque = empty;
 
 static int32_t infer(const plansmith_runtime_call *call, void *user) {
+  work();
   call->outputs[0].rank = 1;
   call->outputs[0].shape[0] = call->inputs[0].shape[0];
   call->outputs[0].bytes += (uint64_t)call->inputs[0].shape[0];
@@ -60,6 +74,30 @@ static void plain_step(int step) {
   free(data[KERNELS]), (void)step;
 }
 
+static plansmith_runtime_call_fn volatile opaque_infer = infer;
+
+/* The same loop for dynamic shapes: it keeps each tensor's view, and calls all three callbacks. */
+static void plain_dynamic_step(int step) {
+  static plansmith_runtime_view views[KERNELS + 1];
+  static size_t left[KERNELS + 1];
+  plansmith_runtime_view inputs[2];
+  plansmith_runtime_call call = {.inputs = inputs, .input_count = 2, .output_count = 1};
+  views[0].rank = 1, views[0].shape[0] = step;
+  for (size_t kernel = 0; kernel < KERNELS; ++kernel) {
+    const size_t reads[2] = {kernel, skip[kernel]};
+    inputs[0] = views[reads[0]], inputs[1] = views[reads[1]];
+    call.kernel = kernel, call.outputs = &views[kernel + 1];
+    call.outputs->bytes = sizes[kernel + 1];
+    must(opaque_infer(&call, NULL)), must(opaque(&call, NULL));
+    call.outputs->data = __real_malloc(call.outputs->bytes);
+    left[kernel + 1] = readers[kernel + 1];
+    must(opaque(&call, NULL));
+    for (int at = 0; at < 2; ++at)
+      if (reads[at] > 0 && --left[reads[at]] == 0) free(views[reads[at]].data);
+  }
+  free(views[KERNELS].data);
+}
+
 static void bind_and_run(int64_t length) {
   plansmith_runtime_binding binding;
   plansmith_runtime_binding_init(&binding, sizeof binding);
@@ -70,6 +108,8 @@ static void bind_and_run(int64_t length) {
 
 /* Every shape changes from one step to the next, so every infer and resize runs. */
 static void runtime_step(int step) { bind_and_run(step); }
+
+static void same_step(int step) { bind_and_run(1), (void)step; }
 
 static void compile(int dynamic, int pipelined, int replay) {
   plansmith_memory_graph *graph;
@@ -121,11 +161,9 @@ static Figures measure(void (*step)(int)) {
   double times[STEPS];
   allocations = 0;
   for (int at = 0; at < STEPS; ++at) {
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    const double start = now();
     step(at);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    times[at] = ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / KERNELS;
+    times[at] = (now() - start) / KERNELS;
   }
   const double made = (double)allocations / STEPS;
   qsort(times, STEPS, sizeof *times, ascending);
@@ -158,16 +196,29 @@ int main(void) {
         "step (0): %s\n",
         fixed.nanoseconds, ratio, fixed.allocations,
         verdict(fixed.nanoseconds < 20 && ratio >= 3 && fixed.allocations == 0));
-    for (int mode = 0; mode < 4; ++mode) {
-      const int pipelined = mode / 2, replay = mode % 2;
-      compile(1, pipelined, replay);
-      const Figures dynamic = measure(runtime_step);
-      printf("  %-10s %-10s %6.1f ns (under 1000), %.0f allocations a step%s: %s\n",
-             pipelined ? "pipelined" : "one thread", replay ? "replayed" : "counted",
-             dynamic.nanoseconds, dynamic.allocations, replay ? " (0)" : "",
-             verdict(dynamic.nanoseconds < 1000 && (!replay || dynamic.allocations == 0)));
+    compile(1, 1, 0);
+    printf("  dynamic, counted      %6.1f ns\n", measure(runtime_step).nanoseconds);
+    compile(1, 1, 1);
+    Figures replayed = measure(runtime_step);
+    double loop = INFINITY, same = INFINITY;
+    for (int turn = 0; turn < 10; ++turn) {
+      loop = fmin(loop, measure(plain_dynamic_step).nanoseconds);
+      replayed.nanoseconds = fmin(replayed.nanoseconds, measure(runtime_step).nanoseconds);
+      same = fmin(same, measure(same_step).nanoseconds);
     }
+    printf("  dynamic, replayed     %6.1f ns (the loop's %.1f), %.0f allocations a step (0): %s\n",
+           replayed.nanoseconds, loop, replayed.allocations,
+           verdict(replayed.nanoseconds <= loop && replayed.allocations == 0));
+    printf("  with the same shapes  %6.1f ns (twice static): %s\n", same,
+           verdict(same <= 2 * fixed.nanoseconds));
   }
+  callback_nanoseconds = 2000;
+  compile(1, 0, 1);
+  const double alone = measure(runtime_step).nanoseconds;
+  compile(1, 1, 1);
+  const double piped = measure(runtime_step).nanoseconds;
+  printf("Callbacks of 2 us: %.0f ns on one thread, %.0f pipelined, %.2fx (1.5x): %s\n", alone,
+         piped, alone / piped, verdict(alone >= 1.5 * piped));
   plansmith_runtime_free(runtime);
   return 0;
 }

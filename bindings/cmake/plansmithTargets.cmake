@@ -6,9 +6,15 @@ function(plansmith_import_targets lib_dir include_dir soname system_libraries)
     IMPORTED_SONAME "${soname}"
     INTERFACE_INCLUDE_DIRECTORIES "${include_dir}")
 
+  # A host that uses one planner then carries only that one.
+  set(drop_unused "LINKER:--gc-sections")
+  if(APPLE)
+    set(drop_unused "LINKER:-dead_strip")
+  endif()
   add_library(plansmith::static STATIC IMPORTED ${ARGN})
   set_target_properties(plansmith::static PROPERTIES
     IMPORTED_LOCATION "${lib_dir}/libplansmith.a"
+    INTERFACE_LINK_OPTIONS "${drop_unused}"
     INTERFACE_LINK_LIBRARIES "${system_libraries}"
     INTERFACE_INCLUDE_DIRECTORIES "${include_dir}")
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core.hpp"
+#include "report.hpp"
 
 namespace plansmith::memory {
 
@@ -30,6 +31,7 @@ struct Buffer {
   std::optional<std::uint64_t> offset = {}, hint = {};
   std::vector<Gap> gaps = {};
   std::string device = {};
+  std::uint64_t uses = 1;
 };
 
 enum class Role : std::int32_t {
@@ -87,6 +89,7 @@ class Plan : public detail::Owner<plansmith_memory_plan, plansmith_memory_plan_f
   // Why it does not fit; empty if it does.
   std::string reason() const { return detail::text(plansmith_memory_plan_reason, get()); }
   std::string to_json() const { return detail::text(plansmith_memory_plan_to_json, get()); }
+  Report report() const { return Report::parse(to_json()); }
   std::string to_svg() const { return detail::text(plansmith_memory_plan_to_svg, get()); }
 
  private:
@@ -127,7 +130,7 @@ class Problem : public detail::Owner<plansmith_memory_problem, plansmith_memory_
     raw.bytes = buffer.size, raw.alignment = buffer.alignment;
     raw.offset = buffer.offset.value_or(raw.offset), raw.hint = buffer.hint.value_or(raw.hint);
     raw.gaps = buffer.gaps.data(), raw.gap_count = buffer.gaps.size();
-    raw.device = buffer.device.c_str();
+    raw.device = buffer.device.c_str(), raw.uses = buffer.uses;
     return detail::value<std::size_t>(plansmith_memory_problem_add_buffer, get(), &raw);
   }
 
@@ -140,6 +143,17 @@ class Problem : public detail::Owner<plansmith_memory_problem, plansmith_memory_
     const auto raw = options.raw();
     return detail::text(plansmith_memory_problem_check, get(), offsets.data(), offsets.size(),
                         &raw);
+  }
+
+  // As plansmith_memory_problem_set_banks.
+  void set_banks(const std::string &json) {
+    detail::call(plansmith_memory_problem_set_banks, get(), json.c_str());
+  }
+
+  // As check, for a plan's JSON or table.
+  std::string check_plan(const std::string &stored, const Options &options = {}) const {
+    const auto raw = options.raw();
+    return detail::text(plansmith_memory_problem_check_plan, get(), stored.c_str(), &raw);
   }
 
   std::string to_csv() const {
@@ -164,6 +178,11 @@ class Graph : public detail::Owner<plansmith_memory_graph, plansmith_memory_grap
 
   static Graph load(const std::string &file) {
     return Graph(made(plansmith_memory_graph_load, file.c_str()));
+  }
+
+  // An ONNX model or a graph's file, with settings as for plansmith_memory_report.
+  static Graph load(const std::string &file, const std::string &settings) {
+    return Graph(made(plansmith_memory_graph_import, file.c_str(), settings.c_str()));
   }
 
   static Graph parse(const std::string &text) {
@@ -217,6 +236,12 @@ class Graph : public detail::Owner<plansmith_memory_graph, plansmith_memory_grap
   std::string check(const std::vector<std::uint64_t> &offsets, const Options &options = {}) const {
     const auto raw = options.raw();
     return detail::text(plansmith_memory_graph_check, get(), offsets.data(), offsets.size(), &raw);
+  }
+
+  // As check, for a plan's JSON or table, with its order and its banks.
+  std::string check_plan(const std::string &stored, const Options &options = {}) const {
+    const auto raw = options.raw();
+    return detail::text(plansmith_memory_graph_check_plan, get(), stored.c_str(), &raw);
   }
 
   std::string to_json() const { return detail::text(plansmith_memory_graph_to_json, get()); }

@@ -56,6 +56,9 @@ struct Host {
 // As plansmith_runtime_options.
 struct Options {
   bool pipelined = true, replay = false;
+  std::optional<std::uint64_t> capacity = {};
+  std::string plan = {};
+  bool separate_outputs = false;
 };
 
 // As plansmith_runtime_binding; an empty device is the tensor's own.
@@ -101,6 +104,9 @@ class Runtime {
     plansmith_runtime_options raw;
     plansmith_runtime_options_init(&raw, sizeof raw);
     raw.pipelined = options.pipelined, raw.replay = options.replay;
+    raw.capacity = options.capacity.value_or(raw.capacity);
+    if (!options.plan.empty()) raw.plan = options.plan.c_str();
+    raw.separate_outputs = options.separate_outputs;
     state_->handle = detail::with_control(control, [&](const plansmith_control *limits) {
       return detail::make<Handle>(plansmith_runtime_program_compile, raw_program.get(), &raw_host,
                                   &raw, limits);
@@ -125,6 +131,10 @@ class Runtime {
   void release() {
     rethrowing([&] { detail::call(plansmith_runtime_release, get()); });
   }
+  void release_arena() {
+    rethrowing([&] { detail::call(plansmith_runtime_release_arena, get()); });
+  }
+  std::string plan_json() const { return detail::text(plansmith_runtime_plan_json, get()); }
   std::string chrome_trace() const { return detail::text(plansmith_runtime_chrome_trace, get()); }
   std::string dry_run() {
     return rethrowing([&] { return detail::text(plansmith_runtime_dry_run, get()); });

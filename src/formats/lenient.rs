@@ -32,7 +32,7 @@ impl Unit {
         const TOKENS: [&str; 8] =
             ["tokens", "len", "length", "window", "prompts", "samples", "sequences", "batch"];
         match key.rsplit('_').next() {
-            Some("bytes") => Self::Bytes,
+            Some("bytes" | "capacity") => Self::Bytes,
             Some("gb") => Self::Gigabytes,
             _ if key.split('_').any(|word| TOKENS.contains(&word)) => Self::Tokens,
             _ => Self::Count,

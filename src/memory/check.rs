@@ -66,7 +66,7 @@ pub(super) fn check_buffers(buffers: &[Buffer], offsets: &[u64], options: &Optio
 pub(super) fn first_overlap<'a>(placed: impl Iterator<Item = (&'a Buffer, u64)>) -> Option<String> {
     let mut events = Vec::new();
     for (buffer, offset) in placed {
-        for (time, bytes) in buffer.uses() {
+        for (time, bytes) in buffer.spells() {
             let (from, to) = (offset + bytes.start, offset + bytes.end);
             events.extend([
                 (time.start, true, from, to, buffer),

@@ -27,7 +27,9 @@ pub(super) const GAPS: Names = names(&["gaps"], &[]);
 pub(super) const DEVICE: Names =
     names(&["device", "device_id", "arena", "pool", "memory_space", "mem_id"], &[]);
 
-const ALL: [Names; 9] = [ID, LOWER, UPPER, SIZE, ALIGNMENT, OFFSET, HINT, GAPS, DEVICE];
+pub(super) const USES: Names = names(&["uses", "accesses"], &[]);
+
+const ALL: [Names; 10] = [ID, LOWER, UPPER, SIZE, ALIGNMENT, OFFSET, HINT, GAPS, DEVICE, USES];
 
 /// A column with one of these words in its name says something about where a buffer may lie.
 const WEIGHTY: [&str; 34] = [
@@ -100,7 +102,8 @@ impl Names {
 /// The columns that only label their rows. One that may mean more is refused.
 pub(super) fn labels(table: &Table) -> Result<Vec<String>> {
     let found = ALL.iter().map(|names| names.find(table)).collect::<Result<Vec<_>>>()?;
-    let absent = ALL.iter().zip(&found).filter(|(_, column)| column.is_none());
+    // Too many labels, such as `user`, are a slip away from `uses`.
+    let absent = ALL.iter().zip(&found).take(ALL.len() - 1).filter(|(_, column)| column.is_none());
     let absent: Vec<&str> = absent.flat_map(|(names, _)| names.all()).collect();
     let mut labels = Vec::new();
     for (column, name) in table.header.iter().enumerate() {

@@ -15,6 +15,7 @@
 //! # Ok::<(), plansmith::Error>(())
 //! ```
 
+mod banks;
 mod check;
 mod columns;
 mod graph;
@@ -24,16 +25,21 @@ mod picture;
 mod plan;
 mod problem;
 mod sheet;
+mod stored;
 
+pub use crate::graph::{Share, Sharing};
+pub use banks::{Bank, Spread};
 pub use check::Verdict;
 pub(crate) use graph::{Analysis, Effects};
 pub use graph::{Graph, Kernel, Role, Tensor};
-pub use input::Input;
-pub use plan::{Arena, Options, Placement, Plan};
+pub use input::{Input, Settings};
+pub use plan::{Arena, Options, Placement, Plan, Saving, Shared};
 pub use problem::{Buffer, Gap, Problem};
+pub(crate) use stored::StoredPlan;
 
-use crate::Result;
 use crate::base::error::check_limit;
+use crate::base::watch::Watch;
+use crate::{Control, Progress, Result};
 
 /// The most buffers, gaps, tensors or kernels in one problem.
 const MAX_COUNT: usize = 10_000_000;
@@ -44,4 +50,32 @@ fn add_bytes(total: u64, more: [u64; 3]) -> Result<u64> {
     let sum = more.iter().fold(u128::from(total), |sum, &bytes| sum + u128::from(bytes));
     check_limit("bytes in all", sum, pack::MAX_BYTES as u128)?;
     Ok(sum as u64)
+}
+
+fn is_json(text: &str) -> bool {
+    text.trim_start_matches('\u{feff}').trim_start().starts_with('{')
+}
+
+/// Runs one of several searches under what is left of `watch`, for at most `allowed` evaluations.
+/// It gives the evaluations that it took, which are added to `spent`.
+fn within<T>(
+    watch: &Watch,
+    spent: &mut u64,
+    allowed: Option<u64>,
+    search: impl FnOnce(&Watch) -> Result<(u64, T)>,
+) -> Result<T> {
+    let before = *spent;
+    let left = watch.control.evaluations.map(|limit| limit.saturating_sub(before).max(1));
+    // Its bound holds only for its own part of the question.
+    let report = |now: &Progress| {
+        watch.proceed(Progress { evaluations: before + now.evaluations, bound: None, ..*now })
+    };
+    let (evaluations, found) = search(&Watch::start(&Control {
+        seconds: watch.stop.seconds_left(),
+        evaluations: left.into_iter().chain(allowed).min(),
+        progress: watch.control.progress.map(|_| &report as _),
+        ..watch.control
+    })?)?;
+    *spent += evaluations;
+    Ok(found)
 }

@@ -4,13 +4,17 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use super::banks::{Bank, Spread};
 use super::pack::{MAX_BYTES, Packed, Shapes, pack, peak};
 use super::picture::Patch;
 use crate::base::error::{bail, ensure};
 use crate::base::watch::Watch;
 use crate::formats::json;
+use crate::graph::Share;
 use crate::{Result, Status, Summary};
 
+/// Of the JSON, which may be stored and read again.
+pub(super) const VERSION: u64 = 1;
 /// How many of the buffers at the peak a reason names.
 const NAMED_IN_REASON: usize = 8;
 
@@ -52,11 +56,54 @@ pub struct Plan {
     pub arenas: Vec<Arena>,
     /// The buffers in their order; for a graph, its tensors and then each kernel's workspaces.
     pub placements: Vec<Placement>,
+    /// The kernels in the order in which they must run, if the graph lets that change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Vec<String>>,
+    /// The outputs that share an input's memory, of those that may.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shared: Vec<Shared>,
+    /// What each kind of choice gained, if the graph leaves any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub savings: Vec<Saving>,
+    /// With banks, each is an arena, and the cost is what is minimised.
+    #[serde(flatten)]
+    pub banks: Option<Spread>,
     /// A table's columns that only label its rows, and were not read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub carried_columns: Vec<String>,
     #[serde(skip)]
     pub(super) patches: Vec<Patch>,
+}
+
+/// An output that lies on an input.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Shared {
+    /// The kernel's name.
+    pub kernel: String,
+    /// The output's name.
+    pub output: String,
+    /// The input's name.
+    pub input: String,
+    /// How they share.
+    #[serde(rename = "as")]
+    pub kind: Share,
+}
+
+/// The bytes in use at the peak once one more cause of savings is added to those before it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Saving {
+    /// `unshared`, `reuse`, `views`, `in_place`, `concatenation` or `order`.
+    pub cause: &'static str,
+    /// Summed over the devices.
+    pub peak_bytes: u64,
+}
+
+impl Saving {
+    pub(super) fn new(cause: &'static str, peak_bytes: u64) -> Self {
+        Self { cause, peak_bytes }
+    }
 }
 
 /// The memory of one device.
@@ -100,10 +147,13 @@ impl Placement {
 }
 
 impl Plan {
-    /// The objective is `arena_bytes`, if the plan fits.
+    /// The objective is `arena_bytes`, or with banks the cost, if the plan fits.
     pub fn summary(&self) -> Summary {
-        let objective = self.status.has_answer().then_some(self.arena_bytes as f64);
-        let bound = (!self.arenas.is_empty()).then_some(self.lower_bound_bytes as f64);
+        let bytes = (self.arena_bytes as f64, self.lower_bound_bytes as f64);
+        let (objective, bound) =
+            self.banks.as_ref().map_or(bytes, |banks| (banks.cost, banks.cost_bound));
+        let objective = self.status.has_answer().then_some(objective);
+        let bound = (!self.arenas.is_empty()).then_some(bound);
         Summary::new(self.status, objective, bound, self.evaluations)
     }
 
@@ -114,10 +164,11 @@ impl Plan {
         struct Object<'a> {
             #[serde(flatten)]
             summary: Summary,
+            version: u64,
             #[serde(flatten)]
             plan: &'a Plan,
         }
-        json::to_string(&Object { summary: self.summary(), plan: self })
+        json::to_string(&Object { summary: self.summary(), version: VERSION, plan: self })
     }
 
     /// The placements' offsets, with 0 for memory that the host owns.
@@ -139,6 +190,10 @@ impl Plan {
             reason: None,
             arenas: Vec::new(),
             placements: Vec::new(),
+            order: None,
+            shared: Vec::new(),
+            savings: Vec::new(),
+            banks: None,
             carried_columns: Vec::new(),
             patches: Vec::new(),
         }
@@ -153,6 +208,23 @@ impl Plan {
             "the plan is for another problem"
         );
         Ok(())
+    }
+
+    /// Replaces each arena's bound with one that holds whatever is shared, in any order.
+    pub(super) fn set_bounds(&mut self, bounds: &[u64]) {
+        self.arenas
+            .iter_mut()
+            .zip(bounds)
+            .for_each(|(arena, &bound)| arena.lower_bound_bytes = bound);
+        self.judge();
+    }
+
+    /// Moves each placement to the index that `places` gives it.
+    pub(super) fn renumber(&mut self, places: &[usize]) {
+        let mut moved: Vec<_> = places.iter().zip(self.placements.drain(..)).collect();
+        moved.sort_by_key(|(place, _)| **place);
+        self.placements.extend(moved.into_iter().map(|(_, placement)| placement));
+        self.patches.iter_mut().for_each(|patch| patch.placement = places[patch.placement]);
     }
 
     fn judge(&mut self) {
@@ -194,6 +266,7 @@ impl Arena {
 }
 
 /// The way back from the nameless items of each arena to the user's buffers.
+#[derive(Clone)]
 pub(super) struct Layout {
     devices: Vec<String>,
     placements: Vec<Placement>,
@@ -201,12 +274,15 @@ pub(super) struct Layout {
     homes: Vec<Option<(usize, usize, u64)>>,
     /// For each arena and piece, the placement that gives it its name.
     pub piece_names: Vec<Vec<usize>>,
+    /// For each arena and item, its bytes times their uses.
+    pub traffic: Vec<Vec<f64>>,
 }
 
 impl Layout {
     pub fn new(devices: Vec<String>) -> Self {
         Self {
             piece_names: vec![Vec::new(); devices.len()],
+            traffic: vec![Vec::new(); devices.len()],
             devices,
             placements: Vec::new(),
             homes: Vec::new(),
@@ -218,11 +294,54 @@ impl Layout {
         self.homes.push(home);
     }
 
-    pub fn solve(self, problems: &[Shapes], options: &Options, watch: &Watch) -> Plan {
+    pub fn solve(
+        self,
+        problems: &[Shapes],
+        banks: &[Bank],
+        options: &Options,
+        watch: &Watch,
+    ) -> Result<Plan> {
+        if !banks.is_empty() {
+            return self.solve_in_banks(problems, banks, options, watch);
+        }
         let capacity = options.capacity.map(|capacity| capacity.min(MAX_BYTES as u64) as i64);
         let (packed, evaluations) = pack(problems, capacity, watch);
+        Ok(self.finish(problems, &packed, evaluations, options))
+    }
+
+    /// Deals the items of one arena out to new arenas with these names.
+    pub fn spread(
+        self,
+        arena: usize,
+        shapes: &Shapes,
+        names: Vec<String>,
+        members: &[Vec<usize>],
+    ) -> Self {
+        let (mut spread, mut moved) = (Self::new(names), vec![(0, 0); shapes.items.len()]);
+        for (to, items) in members.iter().enumerate() {
+            for (position, &item) in items.iter().enumerate() {
+                moved[item] = (to, position);
+                spread.piece_names[to].extend(&self.piece_names[arena][shapes.piece_range(item)]);
+            }
+        }
+        for (placement, home) in self.placements.into_iter().zip(self.homes) {
+            spread.add(
+                placement,
+                home.map(|(_, item, inside)| (moved[item].0, moved[item].1, inside)),
+            );
+        }
+        spread
+    }
+
+    pub fn finish(
+        self,
+        problems: &[Shapes],
+        packed: &[Packed],
+        evaluations: u64,
+        options: &Options,
+    ) -> Plan {
         let mut plan = Plan { evaluations, ..Plan::empty(options) };
-        for (arena, (shapes, packed)) in problems.iter().zip(&packed).enumerate() {
+        for (arena, (shapes, packed)) in problems.iter().zip(packed).enumerate() {
             plan.arenas.push(self.describe(arena, shapes, packed));
             plan.patches.extend(shapes.pieces.iter().enumerate().map(|(index, piece)| {
                 let offset = packed.offsets[shapes.owner[index]];

@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::check::{Verdict, check_buffers, first_overlap};
+use super::banks::{self, Bank};
+use super::check::{Verdict, check_buffers, first_overlap, misplaced};
 use super::pack::{Item, Piece, Shapes};
 use super::plan::{Layout, Options, Placement, Plan};
 use super::sheet::Sheet;
+use super::stored::StoredPlan;
 use super::{MAX_COUNT, MAX_DEVICES, add_bytes};
 use crate::base::error::{check_limit, ensure};
 use crate::base::watch::Watch;
@@ -32,6 +34,8 @@ pub struct Buffer {
     pub gaps: Vec<Gap>,
     /// Each device has an arena of its own. Empty by default.
     pub device: String,
+    /// How often each byte is read or written, which decides its bank; 1 by default.
+    pub uses: u64,
 }
 
 /// A pause in a buffer's life.
@@ -56,6 +60,7 @@ impl Buffer {
             hint: None,
             gaps: Vec::new(),
             device: String::new(),
+            uses: 1,
         }
     }
 
@@ -67,6 +72,11 @@ impl Buffer {
     /// Sets the device.
     pub fn with_device(self, device: impl Into<String>) -> Self {
         Self { device: device.into(), ..self }
+    }
+
+    /// Sets the uses.
+    pub fn with_uses(self, uses: u64) -> Self {
+        Self { uses, ..self }
     }
 
     /// Fixes the offset.
@@ -86,7 +96,7 @@ impl Buffer {
     }
 
     /// Which bytes are in use when, in order of time.
-    pub(super) fn uses(&self) -> impl Iterator<Item = (Range<i64>, Range<u64>)> {
+    pub(super) fn spells(&self) -> impl Iterator<Item = (Range<i64>, Range<u64>)> {
         let resumes =
             [self.lifetime.start].into_iter().chain(self.gaps.iter().map(|gap| gap.time.end));
         let pauses = self.gaps.iter().map(Some).chain([None]);
@@ -123,6 +133,7 @@ pub struct Problem {
     arenas: HashMap<String, usize>,
     total_bytes: u64,
     gaps: usize,
+    pub(super) banks: Vec<Bank>,
     /// The table it was read from, whose columns its output keeps.
     pub(super) sheet: Option<Sheet>,
 }
@@ -156,6 +167,12 @@ impl Problem {
         Ok(self.buffers.len() - 1)
     }
 
+    /// Spreads the buffers over these banks, in place of one arena.
+    pub fn set_banks(&mut self, banks: &[Bank]) -> Result<()> {
+        self.banks = banks::validated(banks)?;
+        Ok(())
+    }
+
     /// The buffers, in the order they were added.
     pub fn buffers(&self) -> &[Buffer] {
         &self.buffers
@@ -180,7 +197,8 @@ impl Problem {
                 fixed: buffer.offset.map(|offset| offset as i64),
                 hint: buffer.hint.filter(|_| buffer.offset.is_none()).map(|hint| hint as i64),
             });
-            for (time, bytes) in buffer.uses() {
+            layout.traffic[arena].push(buffer.size as f64 * buffer.uses as f64);
+            for (time, bytes) in buffer.spells() {
                 shapes.add_piece(Piece::new(time, bytes.start as i64..bytes.end as i64), &[]);
                 layout.piece_names[arena].push(index);
             }
@@ -190,14 +208,37 @@ impl Problem {
             );
         }
         let carried_columns = self.sheet.as_ref().map_or(Vec::new(), |sheet| sheet.labels.clone());
-        Ok(Plan { carried_columns, ..layout.solve(&problems, options, &watch) })
+        Ok(Plan { carried_columns, ..layout.solve(&problems, &self.banks, options, &watch)? })
     }
 
     /// Checks offsets from any source, one for each buffer, with none of the planner's code.
     pub fn check(&self, offsets: &[u64], options: &Options) -> Result<Verdict> {
         let (given, count) = (offsets.len(), self.buffers.len());
         ensure!(given == count, "there are {given} offsets for {count} buffers");
+        ensure!(self.banks.is_empty(), "offsets do not say their banks; check the whole plan");
         Ok(check_buffers(&self.buffers, offsets, options))
+    }
+
+    /// Checks a plan's JSON, or a table with the columns `id`, `offset` and, for banks, `device`.
+    pub fn check_plan(&self, text: &str, options: &Options) -> Result<Verdict> {
+        let plan = StoredPlan::parse(text)?;
+        let offsets = self
+            .buffers
+            .iter()
+            .map(|buffer| plan.offset(&buffer.id))
+            .collect::<Result<Vec<_>>>()?;
+        if self.banks.is_empty() {
+            return self.check(&offsets, options);
+        }
+        let (mut buffers, mut overflow) = (self.buffers.clone(), None);
+        for (buffer, &offset) in buffers.iter_mut().zip(&offsets) {
+            let bank = &self.banks[plan.bank(&buffer.id, &self.banks)?];
+            let limit = Options { capacity: bank.capacity_bytes };
+            overflow = overflow.or(misplaced(&buffer.id, offset, buffer.size, 1, &limit));
+            buffer.device.clone_from(&bank.name);
+        }
+        let verdict = check_buffers(&buffers, &offsets, options);
+        Ok(Verdict::new(overflow.or(verdict.violation), verdict.arena_bytes))
     }
 
     /// Why the fixed offsets alone rule out every plan.

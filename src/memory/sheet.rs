@@ -1,16 +1,15 @@
 //! MiniMalloc's CSV, in and out.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
-use super::columns::{self, ALIGNMENT, DEVICE, GAPS, HINT, ID, LOWER, OFFSET, SIZE, UPPER};
+use super::columns::{self, ALIGNMENT, DEVICE, GAPS, HINT, ID, LOWER, OFFSET, SIZE, UPPER, USES};
 use super::plan::Plan;
 use super::problem::{Buffer, Gap, Problem};
 use crate::base::error::{bail, ensure};
 use crate::formats::files;
 use crate::formats::quantity::{self, signed};
-use crate::formats::table::{Row, Table, as_text, from_text, to_csv};
+use crate::formats::table::{Row, Table, from_text, to_csv};
 use crate::{Error, Result};
 
 /// A table as it was read, so that a plan can be written back under the same columns.
@@ -18,6 +17,7 @@ use crate::{Error, Result};
 pub(super) struct Sheet {
     header: Vec<String>,
     offset_column: Option<usize>,
+    device_column: Option<usize>,
     /// The columns that were not read.
     pub labels: Vec<String>,
     /// All cells end to end, row by row.
@@ -26,7 +26,8 @@ pub(super) struct Sheet {
 }
 
 impl Sheet {
-    fn new(table: &Table, labels: Vec<String>, offset_column: Option<usize>) -> Self {
+    fn new(table: &Table, labels: Vec<String>, columns: &Columns) -> Self {
+        let [.., offset_column, device_column, _] = columns.optional;
         let (mut text, mut cell_ends) = (String::new(), vec![0]);
         for row in &table.rows {
             for column in 0..table.header.len() {
@@ -34,7 +35,7 @@ impl Sheet {
                 cell_ends.push(text.len() as u32);
             }
         }
-        Self { header: table.header.clone(), offset_column, labels, text, cell_ends }
+        Self { header: table.header.clone(), offset_column, device_column, labels, text, cell_ends }
     }
 
     fn rows(&self) -> usize {
@@ -56,7 +57,7 @@ struct Columns {
     size: usize,
     /// 1 under the header `end` or `last_use`, whose times, and those of gaps, are the last ones inside.
     inclusive: i64,
-    optional: [Option<usize>; 5],
+    optional: [Option<usize>; 6],
 }
 
 impl Columns {
@@ -74,12 +75,13 @@ impl Columns {
                 GAPS.find(table)?,
                 OFFSET.find(table)?,
                 DEVICE.find(table)?,
+                USES.find(table)?,
             ],
         })
     }
 
     fn buffer(&self, table: &Table, row: &Row) -> Result<Buffer> {
-        let [alignment, hint, gaps, offset, device] = self.optional;
+        let [alignment, hint, gaps, offset, device, uses] = self.optional;
         let empty = |column: usize| {
             Error::invalid(format!(
                 "line {}, column {}: the cell is empty",
@@ -93,6 +95,7 @@ impl Columns {
         Ok(Buffer {
             id: from_text(row.cell(self.id)).to_owned(),
             device: device.map_or("", |column| from_text(row.cell(column))).to_owned(),
+            uses: table.read(row, uses, quantity::count)?.unwrap_or(1),
             lifetime: lower..upper,
             size: table.read(row, Some(self.size), bytes)?.ok_or_else(|| empty(self.size))?,
             alignment: table.read(row, alignment, bytes)?.unwrap_or(1),
@@ -168,7 +171,7 @@ impl Problem {
                 row.line
             );
         }
-        problem.sheet = Some(Sheet::new(&table, labels, OFFSET.find(&table)?));
+        problem.sheet = Some(Sheet::new(&table, labels, &columns));
         Ok(problem)
     }
 
@@ -204,6 +207,13 @@ impl Problem {
             offset_column = Some(header.len());
             header.push("offset".into());
         }
+        let banked = plan.filter(|plan| plan.banks.is_some());
+        let named = || header.iter().position(|name| name == "device");
+        let mut bank_column = sheet.map_or_else(named, |sheet| sheet.device_column);
+        if banked.is_some() && bank_column.is_none() {
+            bank_column = Some(header.len());
+            header.push("device".into());
+        }
         let width = header.len();
         let rows = buffers.iter().enumerate().map(|(index, buffer)| {
             let mut cells = sheet.map_or_else(
@@ -214,40 +224,21 @@ impl Problem {
             if let (Some(column), Some(offset)) = (offset_column, offset(index)) {
                 cells[column] = offset.to_string();
             }
+            if let Some((plan, column)) = banked.zip(bank_column) {
+                cells[column]
+                    .clone_from(&plan.arenas[plan.placements[index].arena.unwrap_or(0)].device);
+            }
             cells
         });
         Ok(to_csv([header].into_iter().chain(rows)))
     }
 }
 
-/// The offset that a plan's table gives each of `ids`; 0 where there is no id.
-pub(super) fn read_offsets(text: &str, ids: &[Option<String>]) -> Result<Vec<u64>> {
-    let table = Table::parse(text, &ID.all().chain(OFFSET.all()).collect::<Vec<_>>())?;
-    let (id_column, offset_column) = (ID.require(&table)?, OFFSET.require(&table)?);
-    let mut given = HashMap::new();
-    for row in &table.rows {
-        let id = row.cell(id_column);
-        let offset = table.read(row, Some(offset_column), bytes)?;
-        // Our own tables guard an id that looks like a formula, and other tools' do not.
-        ensure!(
-            given.insert(as_text(id), offset).is_none(),
-            "line {}: {id:?} has a second row",
-            row.line
-        );
-    }
-    let offset = |id: &Option<String>| match id {
-        Some(id) => (given.get(&*as_text(id)).copied().flatten())
-            .ok_or_else(|| Error::invalid(format!("{id:?} has no offset"))),
-        None => Ok(0),
-    };
-    ids.iter().map(offset).collect()
-}
-
 type Column = (&'static str, fn(&Buffer) -> String);
 
 fn used_columns(buffers: &[Buffer]) -> Vec<Column> {
     let any = |has: fn(&Buffer) -> bool| buffers.iter().any(has);
-    let columns: [(bool, Column); 8] = [
+    let columns: [(bool, Column); 9] = [
         (true, ("id", |buffer| buffer.id.clone())),
         (true, ("lower", |buffer| buffer.lifetime.start.to_string())),
         (true, ("upper", |buffer| buffer.lifetime.end.to_string())),
@@ -258,6 +249,7 @@ fn used_columns(buffers: &[Buffer]) -> Vec<Column> {
             ("hint", |buffer| buffer.hint.map_or(-1, i128::from).to_string()),
         ),
         (any(|buffer| !buffer.gaps.is_empty()), ("gaps", gaps_cell)),
+        (any(|buffer| buffer.uses != 1), ("uses", |buffer| buffer.uses.to_string())),
         (any(|buffer| !buffer.device.is_empty()), ("device", |buffer| buffer.device.clone())),
     ];
     columns.into_iter().filter_map(|(used, column)| used.then_some(column)).collect()

@@ -8,6 +8,7 @@ use crate::base::error::check_limit;
 
 /// The most dimensions of a shape.
 pub const MAX_RANK: usize = 8;
+const MAX_BYTES: u64 = 1 << 56;
 
 /// A tensor's address, size and shape. The runtime never reads or writes through the address.
 #[derive(Debug, Clone, Copy)]
@@ -55,14 +56,31 @@ impl View {
         Self { data, ..self }
     }
 
-    pub(super) fn has_shape_of(&self, other: &Self) -> bool {
-        self.bytes == other.bytes && self.shape().iter().eq(other.shape())
+    /// Takes another's size and dimensions, and says whether they differ from those it had.
+    #[inline(always)]
+    pub(super) fn take_shape(&mut self, other: &Self) -> bool {
+        let mut differs = (self.bytes != other.bytes) | (self.rank != other.rank);
+        (self.bytes, self.rank) = (other.bytes, other.rank);
+        // With an exit of its own the loop stays a few moves, and becomes no call or vector code.
+        for axis in 0..MAX_RANK {
+            if axis >= other.rank {
+                break;
+            }
+            differs |= self.shape[axis] != other.shape[axis];
+            self.shape[axis] = other.shape[axis];
+        }
+        differs
+    }
+
+    #[inline(always)]
+    pub(super) fn is_valid(&self) -> bool {
+        self.rank <= MAX_RANK && self.bytes <= MAX_BYTES
     }
 
     /// A C host writes the fields directly.
     pub(crate) fn validate(&self) -> Result<()> {
         check_limit("dimensions", self.rank, MAX_RANK)?;
-        check_limit("bytes", self.bytes, 1 << 56)
+        check_limit("bytes", self.bytes, MAX_BYTES)
     }
 }
 

@@ -58,6 +58,7 @@ impl Devices {
         Ok(self.names.len() - 1)
     }
 
+    #[inline]
     pub fn set_busy(&mut self, device: usize) {
         self.busy[device] = true;
     }

@@ -1,247 +1,302 @@
 //! Dynamic shapes: the launching end of the pipeline, which gives memory just before a kernel needs
 //! it and takes it back when the last kernel that refers to it has been launched.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::call::Call;
+use super::call::Row;
 use super::lower::Action;
+use super::pace::Pace;
 use super::pipeline::{Pipeline, Shared};
-use super::ports::{Ports, copy_across};
-use super::program::Options;
-use super::report::Stage;
+use super::ports::Ports;
+use super::program::{Options, RowLauncher};
 use super::schedule::{Keeping, Schedule};
-use super::stages::{Task, ask};
+use super::stages::Batch;
 use super::store::Store;
 use crate::Result;
-use crate::base::error::{bail, ensure};
+use crate::base::error::ensure;
+
+/// A graph is cut into about this many batches, so that the stages overlap for most of a run.
+const BATCHES: usize = 24;
+/// More kernels would push a batch out of the first cache.
+const LARGEST_BATCH: usize = 64;
 
 pub(super) struct Dynamic {
     pipeline: Pipeline,
-    /// Where the pipeline drains: the first task after each such place, and last their number.
-    drains: Vec<usize>,
-    /// The kernels that have yet to be launched for each unit, and how many that is at the start.
-    references: Vec<u32>,
-    all_references: Vec<u32>,
+    pace: Pace,
+    /// The runs of batches between the places where the pipeline drains.
+    stretches: Vec<Range<usize>>,
+    /// For each unit that the host can move, the batches and views that point into it.
+    pointers: Vec<Vec<(u32, u32)>>,
     lifelong: Vec<usize>,
+    outputs: Vec<usize>,
+    rows: Option<RowLauncher>,
     replay: bool,
+    /// Whether some shape can change although no input's does.
+    depends_on_values: bool,
+    is_inferred: bool,
+    /// Whether the views hold the addresses of a run with the same shapes.
+    is_addressed: bool,
 }
 
 impl Dynamic {
-    pub fn new(schedule: &Arc<Schedule>, actions: Vec<Action>, options: &Options) -> Result<Self> {
-        let has_work = |(index, action): &(usize, Action)| {
-            action.is_launched()
-                || !schedule.operations[*index].waits.is_empty()
-                || matches!(action, Action::Host(kernel) if kernel.is_dynamic() || kernel.reads_values)
-        };
-        let tasks = actions.into_iter().enumerate().filter(has_work);
-        let tasks: Vec<Task> =
-            tasks.map(|(index, action)| Task::new(schedule, index, action)).collect();
-        let drains = (1..=tasks.len()).filter(|&next| {
-            tasks.get(next).is_none_or(Task::reads_values) || tasks[next - 1].settles()
-        });
-        let mut references = vec![0; schedule.units.len()];
-        for task in &tasks {
-            memory_arguments(schedule, task)
-                .for_each(|(_, placement)| references[schedule.homes[placement].0] += 1);
+    pub fn new(
+        schedule: &Arc<Schedule>,
+        actions: Vec<Action>,
+        rows: Option<RowLauncher>,
+        options: &Options,
+    ) -> Result<Self> {
+        let size = (actions.len() / BATCHES).clamp(1, LARGEST_BATCH);
+        let (mut batches, mut stretches) = (Vec::<Batch>::new(), Vec::<Range<usize>>::new());
+        let (mut drains, mut depends_on_values) = (true, false);
+        for (index, action) in actions.into_iter().enumerate() {
+            let (is_dynamic, reads_values, settles) = match &action {
+                Action::Host(kernel) => {
+                    (kernel.is_dynamic(), kernel.reads_values, kernel.settle.is_some())
+                }
+                Action::Copy(_) => Default::default(),
+            };
+            if !(action.is_launched() || is_dynamic || reads_values)
+                && schedule.operations[index].waits.is_empty()
+            {
+                continue;
+            }
+            if drains || reads_values {
+                stretches.push(batches.len()..batches.len());
+            }
+            if drains || reads_values || batches[batches.len() - 1].tasks.len() == size {
+                batches.push(Batch::default());
+            }
+            let (batch, stretch) = (batches.len() - 1, stretches.len() - 1);
+            batches[batch].push(schedule, index, action);
+            stretches[stretch].end = batches.len();
+            drains = settles;
+            depends_on_values |= reads_values || settles;
         }
+        let mut pointers = vec![Vec::new(); schedule.units.len()];
+        for (index, batch) in (0..).zip(&batches) {
+            for (view, argument) in
+                (0..).zip(&batch.arguments).filter(|(_, argument)| argument.has_memory)
+            {
+                if matches!(
+                    schedule.units[argument.unit as usize].keeping,
+                    Keeping::Bound | Keeping::Output
+                ) {
+                    pointers[argument.unit as usize].push((index, view));
+                }
+            }
+        }
+        let kept = |keeping| {
+            (0..pointers.len()).filter(|&unit| schedule.units[unit].keeping == keeping).collect()
+        };
         Ok(Self {
-            drains: drains.collect(),
-            all_references: references.clone(),
-            lifelong: (0..references.len())
-                .filter(|&unit| schedule.units[unit].keeping == Keeping::Lifelong)
-                .collect(),
-            references,
-            pipeline: Pipeline::new(schedule.clone(), tasks, options.pipelined)?,
+            lifelong: kept(Keeping::Lifelong),
+            outputs: kept(Keeping::Output),
+            pipeline: Pipeline::new(schedule.clone(), batches, options.pipelined)?,
+            pace: Pace::default(),
+            stretches,
+            pointers,
+            rows,
             replay: options.replay,
+            depends_on_values,
+            is_inferred: false,
+            is_addressed: false,
         })
     }
 
-    /// A run has been cut short.
+    /// A run has been cut short, or nothing that one has worked out is to be trusted.
     pub fn forget(&mut self) {
         self.pipeline.notice_fork();
         self.pipeline.finish();
-        for task in &self.pipeline.shared.tasks {
-            let mut task = task.lock();
-            (task.failure, task.spans) = (None, [None, None]);
+        for batch in &self.pipeline.shared.batches {
+            let batch = &mut *batch.lock();
+            batch.tasks.iter_mut().for_each(|task| task.is_stale = true);
+            batch.spans.clear();
+            batch.failure = None;
         }
+        (self.is_inferred, self.is_addressed) = (false, false);
     }
 
-    fn load_input_shapes(&self, ports: &Ports) {
+    /// The arenas have been given back.
+    pub fn forget_addresses(&mut self) {
+        self.is_addressed = false;
+    }
+
+    /// Returns whether any has changed.
+    fn load_input_shapes(&self, ports: &Ports) -> bool {
         let mut shapes = self.pipeline.shared.shapes.lock();
-        ports.shapes().for_each(|(tensor, view)| shapes[tensor] = view);
+        ports
+            .shapes()
+            .fold(false, |changed, (tensor, view)| changed | shapes[tensor].take_shape(view))
+    }
+
+    fn point(&self, store: &Store, unit: usize) {
+        for &(batch, view) in &self.pointers[unit] {
+            let (batch, view) =
+                (&mut *self.pipeline.shared.batches[batch as usize].lock(), view as usize);
+            batch.views[view].data =
+                store.start(unit).wrapping_byte_add(batch.arguments[view].offset as usize);
+        }
     }
 
     pub fn run(&mut self, store: &mut Store, ports: &mut Ports) -> Result<()> {
-        self.pipeline.notice_fork();
         let shared = self.pipeline.shared.clone();
-        let schedule = &*shared.schedule;
-        shared.is_traced.store(store.devices.timeline.is_some(), Relaxed);
-        self.references.copy_from_slice(&self.all_references);
-        self.load_input_shapes(ports);
-        ports.open(schedule, store, |_, _| ())?;
-        for &unit in &self.lifelong {
-            store.acquire(schedule, unit, schedule.units[unit].bytes)?;
-        }
-        let mut start = 0;
-        for drain in 0..self.drains.len() {
-            let end = self.drains[drain];
-            show_values(&shared, &mut shared.tasks[start].lock(), store)?;
-            self.pipeline.admit(end);
-            for index in start..end {
-                self.pipeline.prepare(index);
-                let task = &mut shared.tasks[index].lock();
-                self.launch(&shared, task, store)
-                    .map_err(|error| schedule.blame(task.operation, error))?;
+        let (schedule, is_traced) = (&*shared.schedule, store.devices.timeline.is_some());
+        let is_new = self.load_input_shapes(ports) || !self.is_inferred || self.depends_on_values;
+        let repeats = !is_new && self.is_addressed && !is_traced;
+        store.open_arenas(schedule)?;
+        ports.open(schedule, store, |store, unit| {
+            if repeats {
+                self.point(store, unit);
             }
-            start = end;
+        })?;
+        if repeats {
+            self.repeat(&shared, store)?;
+        } else {
+            for &unit in &self.lifelong {
+                store.acquire(schedule, unit, schedule.units[unit].bytes)?;
+            }
+            shared.is_traced.store(is_traced, Relaxed);
+            let is_threaded = is_new && self.pace.wants_threads() && self.pipeline.has_threads();
+            let started = Instant::now();
+            self.step(&shared, store, is_threaded)?;
+            if is_new && !is_traced {
+                self.pace.note(is_threaded, started.elapsed());
+            }
         }
-        self.pipeline.finish();
+        (self.is_inferred, self.is_addressed) = (true, !store.has_overflowed());
         let shapes = shared.shapes.lock();
         ports.close(schedule, store, |tensor| shapes[tensor])?;
         if self.replay { store.record(schedule) } else { Ok(()) }
     }
 
-    fn launch(&mut self, shared: &Shared, task: &mut Task, store: &mut Store) -> Result<()> {
-        let (schedule, index) = (&*shared.schedule, task.operation);
-        let operation = &schedule.operations[index];
-        if let Some(timeline) = &mut store.devices.timeline {
-            for (stage, span) in [Stage::Infer, Stage::Resize].into_iter().zip(&mut task.spans) {
-                timeline.spans.extend(span.take().map(|span| (Some(index), stage, span)));
+    /// With the last run's shapes and addresses, only the launches are left.
+    fn repeat(&mut self, shared: &Shared, store: &mut Store) -> Result<()> {
+        let schedule = &*shared.schedule;
+        for &unit in &self.outputs {
+            let placed = store.acquire(schedule, unit, store.size(unit));
+            placed.map_err(|error| schedule.blame(schedule.units[unit].life.start, error))?;
+            self.point(store, unit);
+        }
+        (0..schedule.analysis.devices.len()).for_each(|device| store.devices.set_busy(device));
+        for batch in &shared.batches {
+            let batch = &mut *batch.lock();
+            let launched = if batch.is_plain {
+                let row = Row { views: &mut batch.views, frames: &batch.frames };
+                let launched = match &mut self.rows {
+                    Some(launcher) => launcher(row),
+                    None => row.launch(|position, call| match &mut batch.tasks[position].action {
+                        Action::Host(kernel) => {
+                            kernel.launch.as_mut().map_or(Ok(()), |launch| launch(call))
+                        }
+                        Action::Copy(_) => Ok(()),
+                    }),
+                };
+                launched.map_err(|(position, error)| (position, error.at("launch")))
+            } else {
+                (0..batch.tasks.len()).try_for_each(|at| {
+                    batch.launch(at, schedule, store).map_err(|error| (at, error))
+                })
+            };
+            launched.map_err(|(position, error)| {
+                schedule.blame(batch.tasks[position].operation, error)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, shared: &Shared, store: &mut Store, is_threaded: bool) -> Result<()> {
+        let schedule = &*shared.schedule;
+        for stretch in &self.stretches {
+            let mut first = shared.batches[stretch.start].lock();
+            if first.tasks[0].reads_values {
+                let shown = first.show_values(schedule, store, &shared.shapes.lock());
+                shown.map_err(|error| schedule.blame(first.tasks[0].operation, error))?;
+            }
+            drop(first);
+            if is_threaded {
+                self.pipeline.admit(stretch.end);
+            }
+            for index in stretch.clone() {
+                let is_prepared = is_threaded || store.devices.timeline.is_some();
+                if is_prepared {
+                    self.pipeline.prepare(index, is_threaded);
+                }
+                let batch = &mut *shared.batches[index].lock();
+                let launched = if is_prepared {
+                    launch_prepared(batch, schedule, store)
+                } else {
+                    run_in_turn(batch, shared, store)
+                };
+                let last = batch.tasks.len() - 1;
+                let published = launched.and_then(|()| match batch.tasks[last].settles {
+                    true => batch
+                        .publish(schedule, &mut shared.shapes.lock())
+                        .map_err(|error| (last, error)),
+                    false => Ok(()),
+                });
+                published.map_err(|(position, error)| {
+                    schedule.blame(batch.tasks[position].operation, error)
+                })?;
             }
         }
-        task.failure.take().map_or(Ok(()), Err)?;
-        operation.waits.iter().try_for_each(|&on| store.devices.wait(operation.lane, on))?;
-        for_new_memory(schedule, task, |unit, bytes| store.acquire(schedule, unit, bytes))?;
-        for (position, placement) in memory_arguments(schedule, task) {
-            let view = &mut task.views[position];
-            view.data = store.address(schedule, placement, view.bytes)?;
-        }
-
-        let started = store.devices.timeline.is_some().then(Instant::now);
-        store.devices.set_busy(operation.lane.device);
-        let launched = match &mut task.action {
-            Action::Copy(tensor) => copy_across(schedule, store, index, *tensor, &task.views),
-            Action::Host(kernel) => kernel.launch.as_mut().map_or(Ok(()), |launch| {
-                launch(&mut Call { views: &mut task.views, frame: &operation.frame })
-                    .map_err(|error| error.at("launch"))
-            }),
-        };
-        store.devices.end_span(index, started);
-        launched?;
-        if task.settles() {
-            settle(shared, task, store)?;
-        }
-
-        for (_, placement) in memory_arguments(schedule, task) {
-            let unit = schedule.homes[placement].0;
-            self.references[unit] -= 1;
-            if self.references[unit] == 0 && schedule.units[unit].keeping == Keeping::Pooled {
-                store.release(schedule, unit)?;
-            }
-        }
+        self.pipeline.finish();
         Ok(())
     }
 
     /// Sets `sizes` to those of a run with the bound shapes, with no launch. Outputs that depend on
     /// results count at their largest.
     pub fn measure(&mut self, ports: &Ports, sizes: &mut [u64]) -> Result<()> {
+        self.forget();
         self.load_input_shapes(ports);
         let (shared, schedule) = (&*self.pipeline.shared, &*self.pipeline.shared.schedule);
-        let mut measure = |task: &mut Task| {
-            if task.reads_values() {
-                bail!("its shapes depend on values, which a dry run does not have");
-            }
-            task.is_stale = true;
-            task.infer(schedule, &mut shared.shapes.lock())?;
-            task.resize(schedule)?;
-            for_new_memory(schedule, task, |unit, bytes| {
+        let mut measure = |batch: &mut Batch, index: usize| {
+            ensure!(
+                !batch.tasks[index].reads_values,
+                "its shapes depend on values, which a dry run does not have"
+            );
+            batch.infer(index, schedule, &mut shared.shapes.lock())?;
+            batch.resize(index)?;
+            batch.for_new_memory(index, schedule, |unit, bytes| {
                 sizes[unit] = bytes;
                 Ok(())
             })
         };
-        shared.tasks.iter().try_for_each(|task| {
-            let task = &mut task.lock();
-            measure(task).map_err(|error| schedule.blame(task.operation, error))
-        })
+        let measured = shared.batches.iter().try_for_each(|batch| {
+            let batch = &mut *batch.lock();
+            (0..batch.tasks.len()).try_for_each(|index| {
+                measure(batch, index)
+                    .map_err(|error| schedule.blame(batch.tasks[index].operation, error))
+            })
+        });
+        self.forget();
+        measured
     }
 }
 
-/// The positions and placements of the arguments whose memory a task uses.
-fn memory_arguments<'a>(
-    schedule: &'a Schedule,
-    task: &Task,
-) -> impl Iterator<Item = (usize, usize)> + use<'a> {
-    let operation = &schedule.operations[task.operation];
-    let end = if task.action.is_launched() { operation.frame.end } else { operation.frame.outputs };
-    operation.addressed().take_while(move |&(position, _)| position < end as usize)
+/// A failure, and the position of its task.
+type Launched = Result<(), (usize, crate::Error)>;
+
+fn launch_prepared(batch: &mut Batch, schedule: &Schedule, store: &mut Store) -> Launched {
+    if let Some(timeline) = &mut store.devices.timeline {
+        timeline.spans.append(&mut batch.spans);
+    }
+    let failure = batch.failure.take();
+    for index in 0..failure.as_ref().map_or(batch.tasks.len(), |failure| failure.0) {
+        batch.launch(index, schedule, store).map_err(|error| (index, error))?;
+    }
+    failure.map_or(Ok(()), Err)
 }
 
-/// Visits each unit whose life starts with this task, with the size it needs.
-fn for_new_memory(
-    schedule: &Schedule,
-    task: &Task,
-    mut visit: impl FnMut(usize, u64) -> Result<()>,
-) -> Result<()> {
-    let outputs = schedule.operations[task.operation].frame.outputs as usize;
-    for (position, placement) in
-        memory_arguments(schedule, task).filter(|&(position, _)| position >= outputs)
-    {
-        let (index, bytes) = (schedule.homes[placement].0, task.views[position].bytes);
-        let unit = &schedule.units[index];
-        if unit.is_group {
-            let declared = schedule.declared[placement].bytes;
-            ensure!(
-                bytes == declared,
-                "{}: in a contiguous group it must keep its {declared} bytes, and it has {bytes}",
-                schedule.name(placement)
-            );
-        }
-        let is_first =
-            unit.life.start == task.operation && (unit.is_group || unit.root == placement);
-        if is_first && matches!(unit.keeping, Keeping::Pooled | Keeping::Output) {
-            visit(index, if unit.is_group { unit.bytes } else { bytes })?;
-        }
-    }
-    Ok(())
-}
-
-/// Before a kernel whose `infer` reads values: waits for them, and gives it their addresses.
-fn show_values(shared: &Shared, task: &mut Task, store: &mut Store) -> Result<()> {
-    if !task.reads_values() {
-        return Ok(());
-    }
-    let (schedule, shapes, index) = (&*shared.schedule, shared.shapes.lock(), task.operation);
-    let operation = &schedule.operations[index];
-    let inputs = operation.arguments[..operation.shape_only.start].iter();
-    let shown = store.devices.synchronize().and_then(|()| {
-        inputs.zip(&mut task.views).try_for_each(|(&tensor, view)| {
-            view.data = store.address(schedule, tensor, shapes[tensor].bytes)?;
-            Ok(())
-        })
-    });
-    shown.map_err(|error| schedule.blame(index, error))
-}
-
-/// After a kernel whose shapes depend on its results: waits for those, and takes the true shapes.
-fn settle(shared: &Shared, task: &mut Task, store: &mut Store) -> Result<()> {
-    let operation = &shared.schedule.operations[task.operation];
-    store.devices.synchronize()?;
-    if let Action::Host(kernel) = &mut task.action {
-        ask(&mut kernel.settle, Stage::Settle, &mut task.views, &operation.frame)?;
-    }
-    let mut shapes = shared.shapes.lock();
-    for position in operation.frame.outputs as usize..operation.frame.workspaces as usize {
-        let (tensor, view) = (operation.arguments[position], task.views[position]);
-        let largest = shapes[tensor].bytes;
-        ensure!(
-            view.bytes <= largest,
-            "settle: {}: {} bytes is more than the {largest} it was given",
-            shared.schedule.name(tensor),
-            view.bytes
-        );
-        shapes[tensor] = view;
+/// Takes each task through all stages while its views are in the cache.
+fn run_in_turn(batch: &mut Batch, shared: &Shared, store: &mut Store) -> Launched {
+    let (schedule, shapes) = (&*shared.schedule, &mut shared.shapes.lock()[..]);
+    for index in 0..batch.tasks.len() {
+        batch.infer(index, schedule, shapes).map_err(|error| (index, error))?;
+        batch.resize(index).map_err(|error| (index, error))?;
+        batch.launch(index, schedule, store).map_err(|error| (index, error))?;
     }
     Ok(())
 }

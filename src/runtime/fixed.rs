@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::call::{Frame, Row, View};
+use super::layout::Layout;
 use super::lower::Action;
 use super::ports::{Ports, copy_across};
 use super::program::{Callback, RowLauncher};
 use super::report::Stage;
 use super::schedule::{Keeping, Schedule};
-use super::store::{Layout, Store};
-use crate::{Control, Result};
+use super::store::Store;
+use crate::Result;
 
 /// The rare things that interrupt a row of launches.
 enum Step {
@@ -41,19 +42,18 @@ impl Fixed {
         actions: Vec<Action>,
         whole: Option<Callback>,
         rows: Option<RowLauncher>,
-        control: &Control,
-    ) -> Result<Self> {
-        let sizes: Vec<u64> = schedule.units.iter().map(|unit| unit.bytes).collect();
+        layout: Layout,
+    ) -> Self {
         let mut fixed = Self {
-            layout: Layout::plan(schedule, &sizes, control)?,
+            layout,
             steps: Vec::new(),
             launches: Vec::new(),
             frames: Vec::new(),
             rows: rows.filter(|_| whole.is_none()),
             operations: Vec::new(),
             views: Vec::new(),
-            pointers: vec![Vec::new(); sizes.len()],
-            outputs: (0..sizes.len())
+            pointers: vec![Vec::new(); schedule.units.len()],
+            outputs: (0..schedule.units.len())
                 .filter(|&unit| schedule.units[unit].keeping == Keeping::Output)
                 .collect(),
             has_arenas: false,
@@ -66,7 +66,7 @@ impl Fixed {
                 callback,
                 Frame { outputs: tensors, workspaces: tensors, end, ..Frame::default() },
             );
-            return Ok(fixed);
+            return fixed;
         }
         for (index, (operation, action)) in schedule.operations.iter().zip(actions).enumerate() {
             if !operation.waits.is_empty() {
@@ -87,7 +87,7 @@ impl Fixed {
                 fixed.add_view(schedule, placement, !operation.shape_only.contains(&position));
             }
         }
-        Ok(fixed)
+        fixed
     }
 
     fn add_view(&mut self, schedule: &Schedule, placement: usize, is_addressed: bool) {
@@ -107,7 +107,7 @@ impl Fixed {
         self.frames.push(frame);
     }
 
-    /// The store has been cleared.
+    /// The arenas have been given back.
     pub fn forget(&mut self) {
         self.has_arenas = false;
     }

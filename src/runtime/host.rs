@@ -112,7 +112,13 @@ pub unsafe trait Host: Send {
         Ok(())
     }
 
-    /// Returns once all work on the device has ended.
+    /// Whether [`Self::copy`] serves two places on this device. Where it does not, outputs have
+    /// blocks of their own, since they could not be taken out of the arena.
+    fn copies_within(&self, device: &str) -> bool {
+        device == CPU
+    }
+
+    /// Returns once all work on the device has ended. That is the work of all its streams.
     fn synchronize(&mut self, _device: &str) -> Result<()> {
         Ok(())
     }

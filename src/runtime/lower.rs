@@ -41,6 +41,7 @@ struct Accesses {
 struct Lowering<'a> {
     source: &'a Graph,
     analysis: Analysis,
+    is_dynamic: bool,
     lowered: Lowered,
     /// For each of the user's kernels, the last of ours that serves it.
     last_of: Vec<usize>,
@@ -77,6 +78,7 @@ pub(super) fn lower(program: &mut Program) -> Result<Lowered> {
             declared: program.declared.clone(),
         },
         source,
+        is_dynamic,
         last_of: Vec::new(),
         accesses: vec![Accesses::default(); analysis.storages.len()],
         copies: HashMap::new(),
@@ -240,7 +242,13 @@ impl Lowering<'_> {
         self.push(copy, origin, Action::Copy(tensor))
     }
 
-    fn push(&mut self, kernel: memory::Kernel, origin: usize, action: Action) -> Result<()> {
+    fn push(&mut self, mut kernel: memory::Kernel, origin: usize, action: Action) -> Result<()> {
+        // Sharing is chosen for declared sizes, and for arguments that have not been replaced.
+        let may_share = action.is_launched() && !self.is_dynamic;
+        let memory::Kernel { inputs, outputs, may_share: ways, .. } = &mut kernel;
+        ways.retain(|way| {
+            may_share && inputs.contains(&way.input) && outputs.contains(&way.output)
+        });
         self.lowered.graph.add_kernel(kernel)?;
         self.lowered.origins.push(origin);
         self.lowered.actions.push(action);

@@ -1,6 +1,6 @@
 //! The threads on which `infer` and `resize` run ahead of the launches, each in the kernels' order.
 //!
-//! Three counters of tasks, which only rise from run to run, say how far each stage may go.
+//! Three counters of batches, which only rise from run to run, say how far each stage may go.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use super::call::View;
 use super::report::Stage;
 use super::schedule::Schedule;
-use super::stages::Task;
+use super::stages::Batch;
 use crate::{Error, ErrorKind, Result};
 
 /// A count that tells the threads to end.
@@ -38,14 +38,14 @@ impl Counter {
     }
 }
 
-/// What the stages share. A task's lock is never contended: the counters pass it on.
+/// What the stages share. A batch's lock is never contended: the counters pass it on.
 pub(super) struct Shared {
     pub schedule: Arc<Schedule>,
-    pub tasks: Vec<Mutex<Task>>,
+    pub batches: Vec<Mutex<Batch>>,
     /// Each tensor's shape in this run; `infer` holds it while it has work.
     pub shapes: Mutex<Vec<View>>,
     pub is_traced: AtomicBool,
-    /// The stages pass over the tasks from this one on, after a failure.
+    /// The stages pass over the batches from this one on, after a failure.
     halt_at: AtomicUsize,
     admitted: Counter,
     inferred: Counter,
@@ -53,12 +53,20 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    /// Runs a stage of one task, unless the run has failed before it.
-    fn work(&self, index: usize, stage: Stage, work: impl FnOnce(&mut Task) -> Result<()>) {
-        if index < self.halt_at.load(Relaxed)
-            && !self.tasks[index].lock().attempt(stage, self.is_traced.load(Relaxed), work)
-        {
-            self.halt_at.fetch_min(index, Relaxed);
+    /// Runs a stage of one batch, unless the run has failed before it.
+    fn work(&self, index: usize, stage: Stage) {
+        if index >= self.halt_at.load(Relaxed) {
+            return;
+        }
+        let (batch, is_traced) = (&mut *self.batches[index].lock(), self.is_traced.load(Relaxed));
+        let has_succeeded = if stage == Stage::Infer {
+            let shapes = &mut self.shapes.lock()[..];
+            batch.prepare(stage, is_traced, |batch, at| batch.infer(at, &self.schedule, shapes))
+        } else {
+            batch.prepare(stage, is_traced, Batch::resize)
+        };
+        if !has_succeeded {
+            self.halt_at.fetch_min(index + 1, Relaxed);
         }
     }
 
@@ -74,19 +82,9 @@ impl Shared {
             if allowed == CLOSED {
                 return to.raise(CLOSED);
             }
-            let mut shapes = (stage == Stage::Infer).then(|| self.shapes.lock());
             while done < allowed {
-                self.work(
-                    (done % self.tasks.len() as u64) as usize,
-                    stage,
-                    |task| match &mut shapes {
-                        Some(shapes) => task.infer(&self.schedule, shapes),
-                        None => task.resize(&self.schedule),
-                    },
-                );
+                self.work((done % self.batches.len() as u64) as usize, stage);
                 done += 1;
-                // The host may fork as soon as its run has ended, and no lock may be held then.
-                shapes.take_if(|_| done == allowed);
                 to.raise(done);
             }
         }
@@ -100,14 +98,16 @@ pub(super) struct Pipeline {
     /// The counters' value at the start of this run.
     base: u64,
     resized: u64,
+    /// Whether this run has given the threads any work.
+    has_admitted: bool,
     /// The process that has the threads.
     owner: u32,
 }
 
 impl Pipeline {
-    pub fn new(schedule: Arc<Schedule>, tasks: Vec<Task>, is_threaded: bool) -> Result<Self> {
+    pub fn new(schedule: Arc<Schedule>, batches: Vec<Batch>, is_threaded: bool) -> Result<Self> {
         let shared = Shared {
-            tasks: tasks.into_iter().map(Mutex::new).collect(),
+            batches: batches.into_iter().map(Mutex::new).collect(),
             shapes: Mutex::new(schedule.declared.clone()),
             schedule,
             is_traced: AtomicBool::new(false),
@@ -121,6 +121,7 @@ impl Pipeline {
             threads: Vec::new(),
             base: 0,
             resized: 0,
+            has_admitted: false,
             owner: std::process::id(),
         };
         for stage in [Stage::Infer, Stage::Resize].into_iter().filter(|_| is_threaded) {
@@ -142,37 +143,40 @@ impl Pipeline {
         }
     }
 
-    /// Lets the stages work on this run's tasks below `end`.
-    pub fn admit(&self, end: usize) {
-        if !self.threads.is_empty() {
-            self.shared.admitted.raise(self.base + end as u64);
-        }
+    pub fn has_threads(&mut self) -> bool {
+        self.notice_fork();
+        !self.threads.is_empty()
     }
 
-    /// Returns once an admitted task has been through both stages, or has failed in one.
-    pub fn prepare(&mut self, index: usize) {
-        let shared = &*self.shared;
-        if self.threads.is_empty() {
-            shared.work(index, Stage::Infer, |task| {
-                task.infer(&shared.schedule, &mut shared.shapes.lock())
-            });
-            shared.work(index, Stage::Resize, |task| task.resize(&shared.schedule));
+    /// Lets the threads work on this run's batches below `end`.
+    pub fn admit(&mut self, end: usize) {
+        self.has_admitted = true;
+        self.shared.admitted.raise(self.base + end as u64);
+    }
+
+    /// Returns once a batch has been through both stages, or has failed in one.
+    pub fn prepare(&mut self, index: usize, is_admitted: bool) {
+        if !is_admitted {
+            [Stage::Infer, Stage::Resize]
+                .into_iter()
+                .for_each(|stage| self.shared.work(index, stage));
         } else if self.resized <= self.base + index as u64 {
-            self.resized = shared.resized.above(self.base + index as u64);
+            self.resized = self.shared.resized.above(self.base + index as u64);
         }
     }
 
     /// Ends a run, wherever it has got to. The threads are idle afterwards.
     pub fn finish(&mut self) {
-        let count = self.shared.tasks.len();
-        if !self.threads.is_empty() && count > 0 {
+        let count = self.shared.batches.len();
+        if self.has_admitted && !self.threads.is_empty() {
             if self.resized < self.base + count as u64 {
                 self.shared.halt_at.store(0, Relaxed);
                 self.admit(count);
-                self.prepare(count - 1);
+                self.prepare(count - 1, true);
             }
             self.base += count as u64;
         }
+        self.has_admitted = false;
         self.shared.halt_at.store(usize::MAX, Relaxed);
     }
 }

@@ -184,8 +184,8 @@ impl Ports {
     }
 
     /// Each bound input and weight, with its size and shape.
-    pub fn shapes(&self) -> impl Iterator<Item = (usize, View)> {
-        self.inputs.iter().filter_map(|port| Some((port.tensor, port.bound?.view)))
+    pub fn shapes(&self) -> impl Iterator<Item = (usize, &View)> {
+        self.inputs.iter().filter_map(|port| Some((port.tensor, &port.bound.as_ref()?.view)))
     }
 
     /// Fails if something that a run needs is not bound.
@@ -324,6 +324,16 @@ impl Ports {
             port.is_current = true;
         }
         store.devices.synchronize()
+    }
+
+    /// The outputs have moved.
+    pub fn follow(&mut self, schedule: &Schedule, store: &Store) -> Result<()> {
+        for (port, result) in
+            self.outputs.iter().zip(&mut self.results).filter(|(port, _)| port.is_current)
+        {
+            result.data = store.address(schedule, port.tensor, result.bytes)?;
+        }
+        Ok(())
     }
 
     /// Our memory is gone, with the copies and outputs in it.

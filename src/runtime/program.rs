@@ -36,7 +36,7 @@ impl Kernel {
         Self::default()
     }
 
-    /// Sets the outputs' shapes and sizes from the inputs' shapes, in every run.
+    /// Sets the outputs' shapes and sizes from the inputs' shapes, whenever one of those has changed.
     pub fn with_infer(self, infer: impl FnMut(&mut Call) -> Result<()> + Send + 'static) -> Self {
         Self { infer: Some(Box::new(infer)), ..self }
     }
@@ -62,20 +62,27 @@ impl Kernel {
     }
 }
 
-/// How a dynamic graph runs.
+/// How a graph is compiled and run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
-    /// Whether `infer` and `resize` run ahead of the launches, each on a thread of its own. On by default.
+    /// Whether `infer` and `resize` run ahead of the launches, each on a thread of its own, while
+    /// that is measured to be faster. On by default.
     pub pipelined: bool,
     /// Whether a run's allocations are merged into one block for each device, which later runs use
     /// until they outgrow it. Off by default.
     pub replay: bool,
+    /// The bytes that each arena of a static graph may take. Planning ends at the first plan that
+    /// fits, and compiling fails if there is none.
+    pub capacity: Option<u64>,
+    /// Whether a static graph's outputs and lifelong tensors have blocks of their own beside the
+    /// arena, so that taking an output or giving the arena back copies nothing. Off by default.
+    pub separate_outputs: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { pipelined: true, replay: false }
+        Self { pipelined: true, replay: false, capacity: None, separate_outputs: false }
     }
 }
 
@@ -83,6 +90,16 @@ impl Options {
     /// Turns the pipeline's threads on or off.
     pub fn with_pipelined(self, pipelined: bool) -> Self {
         Self { pipelined, ..self }
+    }
+
+    /// Sets the capacity.
+    pub fn with_capacity(self, capacity: u64) -> Self {
+        Self { capacity: Some(capacity), ..self }
+    }
+
+    /// Gives outputs and lifelong tensors blocks of their own, or not.
+    pub fn with_separate_outputs(self, separate_outputs: bool) -> Self {
+        Self { separate_outputs, ..self }
     }
 
     /// Turns replay on or off.
@@ -101,19 +118,28 @@ pub struct Program {
     pub(crate) whole: Option<Callback>,
     pub(crate) debug: Option<Callback>,
     pub(crate) rows: Option<RowLauncher>,
+    pub(super) plan: Option<String>,
 }
 
 impl Program {
     /// A program with no code yet.
     pub fn new(graph: Graph) -> Self {
+        let view = |tensor: &crate::memory::Tensor| {
+            let mut view = View::sized(tensor.bytes);
+            let shape: Vec<i64> = tensor.shape.iter().flatten().map(|&size| size as i64).collect();
+            // A shape of too many dimensions is not shown.
+            let _ = view.set_shape(&shape, tensor.bytes);
+            view
+        };
         Self {
             kernels: graph.kernels().iter().map(|_| None).collect(),
-            declared: graph.tensors().iter().map(|tensor| View::sized(tensor.bytes)).collect(),
+            declared: graph.tensors().iter().map(view).collect(),
             formats: vec![0; graph.tensors().len()],
             graph,
             whole: None,
             debug: None,
             rows: None,
+            plan: None,
         }
     }
 
@@ -155,6 +181,12 @@ impl Program {
     /// Runs after each run, with the devices idle. The call's outputs are the graph's, in order.
     pub fn set_debug(&mut self, mut debug: impl FnMut(&Call) -> Result<()> + Send + 'static) {
         self.debug = Some(Box::new(move |call| debug(call)));
+    }
+
+    /// Gives a static graph a stored plan, which `compile` then only checks: the JSON of
+    /// [`Runtime::plan`] or of the memory planner, or the planner's table.
+    pub fn set_plan(&mut self, text: impl Into<String>) {
+        self.plan = Some(text.into());
     }
 
     /// Orders the work and, for static shapes, plans the arena under `control`. Takes no memory yet.

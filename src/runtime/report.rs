@@ -6,7 +6,8 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::json;
 
-use super::schedule::{Keeping, Schedule};
+use super::layout::Layout;
+use super::schedule::{Keeping, Schedule, Unit};
 use crate::formats::json;
 use crate::formats::trace::Trace;
 
@@ -26,7 +27,7 @@ pub struct DeviceReport {
     pub device: String,
     /// The arena; for a dynamic graph, the block that replay would take for these shapes.
     pub arena_bytes: u64,
-    /// Outputs and lifelong tensors, which have blocks of their own.
+    /// Outputs and lifelong tensors that have blocks of their own, as those of a dynamic graph do.
     pub kept_bytes: u64,
     /// What the arena's tensors would take if none shared memory.
     pub unshared_bytes: u64,
@@ -35,18 +36,15 @@ pub struct DeviceReport {
 }
 
 impl Report {
-    pub(super) fn new(schedule: &Schedule, sizes: &[u64], arena_bytes: &[u64]) -> Self {
+    pub(super) fn new(schedule: &Schedule, sizes: &[u64], layout: &Layout) -> Self {
         let device = |(index, live): (usize, Vec<u64>)| {
-            let total = |wanted: fn(Keeping) -> bool| {
-                let units = schedule
-                    .units
-                    .iter()
-                    .zip(sizes)
-                    .filter(|(unit, _)| unit.device == index && wanted(unit.keeping));
-                units
-                    .filter(|(unit, _)| unit.keeping != Keeping::Pooled || !unit.life.is_empty())
-                    .map(|(_, bytes)| bytes)
-                    .sum()
+            let total = |in_arena: bool| {
+                let units = schedule.units.iter().zip(sizes).zip(&layout.slots);
+                let counts = |((unit, _), slot): &((&Unit, _), &Option<_>)| {
+                    let is_kept = matches!(unit.keeping, Keeping::Output | Keeping::Lifelong);
+                    unit.device == index && slot.is_some() == in_arena && (in_arena || is_kept)
+                };
+                units.filter(counts).map(|((_, bytes), _)| bytes).sum()
             };
             let mut live_bytes = vec![0; schedule.kernel_names.len()];
             for (operation, bytes) in schedule.operations.iter().zip(live) {
@@ -55,9 +53,9 @@ impl Report {
             }
             DeviceReport {
                 device: schedule.analysis.devices[index].clone(),
-                arena_bytes: arena_bytes[index],
-                kept_bytes: total(|keeping| matches!(keeping, Keeping::Output | Keeping::Lifelong)),
-                unshared_bytes: total(|keeping| keeping == Keeping::Pooled),
+                arena_bytes: layout.arena_bytes[index],
+                kept_bytes: total(false),
+                unshared_bytes: total(true),
                 live_bytes,
             }
         };

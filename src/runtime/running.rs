@@ -7,24 +7,31 @@ use super::devices::Devices;
 use super::dynamic::Dynamic;
 use super::fixed::Fixed;
 use super::host::{Allocation, Host};
+use super::layout::{Contents, fitting};
 use super::lower::{Action, Lowered, lower};
 use super::ports::{Binding, Ports};
 use super::program::{Callback, Kernel, Options, Program};
 use super::report::Report;
-use super::schedule::Schedule;
-use super::store::{Layout, Store};
+use super::schedule::{Keeping, Schedule};
+use super::store::Store;
 use crate::base::error::{bail, ensure};
-use crate::memory::Analysis;
-use crate::{Control, Result};
+use crate::memory::{self, Analysis, Graph, Plan, StoredPlan};
+use crate::{Control, Error, Result};
 
 enum Engine {
     Fixed(Fixed),
     Dynamic(Dynamic),
 }
 
+enum Stored {
+    Text(String),
+    Made(Box<Plan>),
+}
+
 /// A compiled graph. It holds its memory from the first run until it is released or dropped.
 pub struct Runtime {
     engine: Engine,
+    plan: Option<Stored>,
     schedule: Arc<Schedule>,
     store: Store,
     ports: Ports,
@@ -41,22 +48,74 @@ impl Runtime {
         options: &Options,
         control: &Control,
     ) -> Result<Self> {
-        let is_dynamic = program.kernels.iter().flatten().any(Kernel::is_dynamic);
-        let lowered =
+        let (source, is_dynamic) =
+            (&program.graph, program.kernels.iter().flatten().any(Kernel::is_dynamic));
+        ensure!(source.banks.is_empty(), "the runtime has one arena for each device, and no banks");
+        ensure!(
+            !source.inputs_in_arena,
+            "the runtime's inputs are bound, so they cannot lie in the arena"
+        );
+        let is_planned = program.plan.is_some() || options.capacity.is_some();
+        ensure!(!(is_dynamic && is_planned), "a plan or a capacity needs static shapes");
+        let limit = memory::Options { capacity: options.capacity };
+        let in_plan = |error: Error| error.at("the plan");
+
+        // Only a graph that is launched kernel by kernel can follow another order.
+        let follows = source.may_reorder && !is_dynamic && program.whole.is_none();
+        if follows && program.plan.is_none() {
+            program.plan = Some(fitting(source.plan(&limit, control)?)?.to_json());
+        }
+        let stored = program.plan.as_deref().map(StoredPlan::parse).transpose().map_err(in_plan)?;
+        let order = stored
+            .as_ref()
+            .map(|plan| source.order_in(plan))
+            .transpose()
+            .map_err(in_plan)?
+            .flatten();
+        ensure!(
+            order.is_none() || program.whole.is_none(),
+            "a graph that is launched whole keeps its order"
+        );
+        let listed = order
+            .as_ref()
+            .map(|order| reorder(&mut program, order))
+            .transpose()
+            .map_err(in_plan)?;
+        program.graph.may_reorder = false;
+        let mut lowered =
             if program.whole.is_some() { as_it_is(&program)? } else { lower(&mut program)? };
-        let (schedule, actions) = Schedule::new(&program.graph, lowered, program.formats)?;
+        if let Some(order) = &order {
+            lowered.origins.iter_mut().for_each(|origin| *origin = order[*origin]);
+        }
+        let (schedule, actions) =
+            Schedule::new(listed.as_ref().unwrap_or(&program.graph), lowered, program.formats)?;
         let schedule = Arc::new(schedule);
+
+        let mut plan = program.plan.map(Stored::Text);
+        let engine = if is_dynamic {
+            Engine::Dynamic(Dynamic::new(&schedule, actions, program.rows, options)?)
+        } else {
+            let sizes: Vec<u64> = schedule.units.iter().map(|unit| unit.bytes).collect();
+            let mut kept = schedule
+                .units
+                .iter()
+                .filter(|unit| matches!(unit.keeping, Keeping::Output | Keeping::Lifelong));
+            let can_move =
+                kept.all(|unit| host.copies_within(&schedule.analysis.devices[unit.device]));
+            let contents = Contents::new(&schedule, &sizes, can_move && !options.separate_outputs)?;
+            let layout = if let Some(stored) = &stored {
+                let is_launched: Vec<bool> = actions.iter().map(Action::is_launched).collect();
+                contents.check(stored, &limit, &is_launched).map_err(in_plan)?
+            } else {
+                let (layout, made) = contents.plan(&limit, control)?;
+                plan = Some(Stored::Made(Box::new(made)));
+                layout
+            };
+            Engine::Fixed(Fixed::new(&schedule, actions, program.whole, program.rows, layout))
+        };
         Ok(Self {
-            engine: match is_dynamic {
-                true => Engine::Dynamic(Dynamic::new(&schedule, actions, options)?),
-                false => Engine::Fixed(Fixed::new(
-                    &schedule,
-                    actions,
-                    program.whole,
-                    program.rows,
-                    control,
-                )?),
-            },
+            engine,
+            plan,
             store: Store::new(&schedule, Devices::new(host, schedule.analysis.devices.clone())),
             ports: Ports::new(&schedule),
             schedule,
@@ -64,6 +123,15 @@ impl Runtime {
             is_running: false,
             trace: None,
         })
+    }
+
+    /// A static graph's plan as JSON, for [`Program::set_plan`] at the next start.
+    pub fn plan(&self) -> Result<String> {
+        match &self.plan {
+            Some(Stored::Text(text)) => Ok(text.clone()),
+            Some(Stored::Made(plan)) => Ok(plan.to_json()),
+            None => bail!("a dynamic graph has no plan"),
+        }
     }
 
     /// Gives an input, a weight or an output the host's memory, for this run and all later ones.
@@ -112,11 +180,13 @@ impl Runtime {
     pub fn run_traced(&mut self) -> Result<()> {
         self.store.devices.start_timeline();
         let outcome = self.run();
-        let Store { devices, sizes, .. } = &mut self.store;
+        let sizes: Vec<u64> =
+            (0..self.schedule.units.len()).map(|unit| self.store.size(unit)).collect();
+        let devices = &mut self.store.devices;
         self.trace = devices
             .timeline
             .take()
-            .map(|timeline| timeline.to_chrome_trace(&self.schedule, sizes, &devices.names));
+            .map(|timeline| timeline.to_chrome_trace(&self.schedule, &sizes, &devices.names));
         outcome
     }
 
@@ -131,14 +201,13 @@ impl Runtime {
         let schedule = &*self.schedule;
         let mut sizes: Vec<u64> = schedule.units.iter().map(|unit| unit.bytes).collect();
         match &mut self.engine {
-            Engine::Fixed(fixed) => Ok(Report::new(schedule, &sizes, &fixed.layout.arena_bytes)),
+            Engine::Fixed(fixed) => Ok(Report::new(schedule, &sizes, &fixed.layout)),
             Engine::Dynamic(dynamic) => {
-                dynamic.forget();
                 dynamic.measure(&self.ports, &mut sizes)?;
                 Ok(Report::new(
                     schedule,
                     &sizes,
-                    &Layout::plan_quickly(schedule, &sizes)?.arena_bytes,
+                    &Contents::new(schedule, &sizes, false)?.plan_quickly()?,
                 ))
             }
         }
@@ -150,12 +219,26 @@ impl Runtime {
         self.ports.output(tensor).map_err(|error| error.at(self.schedule.name(tensor)))
     }
 
-    /// Hands an output over to the host, which frees it as a block of its allocator. Only an output
-    /// that shares its memory is copied. The next run allocates another block in its place.
+    /// Hands an output over to the host, which frees it as a block of its allocator. One that lies in
+    /// the arena, or shares its memory, is copied.
     pub fn take_output(&mut self, tensor: usize) -> Result<Allocation> {
         self.with_tensor(tensor, |runtime| {
             runtime.ports.take(&runtime.schedule, &mut runtime.store, tensor)
         })
+    }
+
+    /// Gives the arenas back until the next run. Outputs, lifelong tensors, shapes and what replay
+    /// has recorded all stay; an output that lay in an arena gets a new address.
+    pub fn release_arena(&mut self) -> Result<()> {
+        if self.is_running {
+            return self.release();
+        }
+        self.store.release_arenas(&self.schedule)?;
+        match &mut self.engine {
+            Engine::Fixed(fixed) => fixed.forget(),
+            Engine::Dynamic(dynamic) => dynamic.forget_addresses(),
+        }
+        self.ports.follow(&self.schedule, &self.store)
     }
 
     /// Frees all memory, with the outputs, the lifelong tensors and what replay has recorded.
@@ -198,6 +281,13 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         let _ = self.release();
     }
+}
+
+/// Puts the program's kernels in another order, and returns the graph as it was listed.
+fn reorder(program: &mut Program, order: &[usize]) -> Result<Graph> {
+    let graph = program.graph.reordered(order)?;
+    program.kernels = order.iter().map(|&index| program.kernels[index].take()).collect();
+    Ok(std::mem::replace(&mut program.graph, graph))
 }
 
 /// A graph that is launched whole is not rewritten: copies and events are its callback's business.

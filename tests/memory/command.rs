@@ -70,3 +70,23 @@ fn a_broken_json_file_is_not_taken_for_a_table() {
         assert!(run.status == 2 && run.stderr.contains(words), "{run:?}");
     }
 }
+
+#[test]
+fn a_model_is_planned_saved_and_checked_with_its_order_and_banks() {
+    let folder = tempfile::tempdir().unwrap();
+    let [table, graph] =
+        ["plan.csv", "graph.json"].map(|name| folder.path().join(name).display().to_string());
+    let model = ["memory", "examples/memory/fire.onnx", "--dim", "batch=1", "--json"];
+    for flags in [&[][..], &["--inputs-in-arena"], &["--bank", "sram=20KiB", "--bank", "psram"]] {
+        let plan =
+            plansmith(&[&model, flags, &["-o", &table, "--save-graph", &graph]].concat()).json();
+        let check = plansmith(&["memory", &graph, "--check", &table, "--json"]);
+        assert_eq!(
+            (check.status, &check.json()["arena_bytes"]),
+            (0, &plan["arena_bytes"]),
+            "{check:?}"
+        );
+    }
+    let run = plansmith(&model[..2]);
+    assert!(run.status == 2 && run.stderr.contains("--dim batch=1"), "{run:?}");
+}

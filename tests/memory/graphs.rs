@@ -122,7 +122,7 @@ fn mistakes_are_named() {
     );
     refused(|file| file["kernels"][1]["after"] = json!(["c"]), "no kernel \"c\"");
     refused(|file| file["kernels"][1]["strem"] = json!(1), "kernels[1]");
-    refused(|file| file["version"] = json!(2), "version 2");
+    refused(|file| file["version"] = json!(3), "version 3");
 }
 
 #[test]
@@ -247,6 +247,17 @@ proptest! {
         let sizes: Vec<u64> = graph.tensors().iter().map(|tensor| tensor.bytes).collect();
         let may_lie = |earlier: &[u64], offset| rules.may_lie(earlier, offset);
         prop_assert!(!literal::can_fit(&sizes, plan.arena_bytes - 1, &mut Vec::new(), &may_lie));
+    }
+
+    #[test]
+    fn the_peak_across_streams_is_the_heaviest_set_that_may_meet(seed: u64) {
+        let graph = random_graph(&mut Pcg64Mcg::seed_from_u64(seed), 10);
+        let (rules, tensors) = (Rules::new(&graph), graph.tensors());
+        let members = |set: u32| (0..10).filter(move |&at| set >> at & 1 == 1 && tensors[at].base.is_none());
+        let may_meet = |&set: &u32| members(set).all(|new| members(set).all(|old| old >= new || !rules.is_over_before(old, new)));
+        let heaviest = (0..1 << 10).filter(may_meet).map(|set| members(set).map(|at| tensors[at].bytes).sum()).max();
+        let plan = graph.plan(&Options::default(), &counted(1)).unwrap();
+        prop_assert_eq!(Some(plan.arenas[0].peak_bytes), heaviest);
     }
 
     #[test]

@@ -3,12 +3,15 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod banks;
+mod choices;
 #[cfg(feature = "cli")]
 mod command;
 mod exact;
 mod graphs;
 mod hazards;
 mod literal;
+mod models;
 mod sheets;
 
 use plansmith::Control;

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from plansmith import Error
-from plansmith.memory import Gap, Graph, Problem
+from plansmith.memory import Bank, Gap, Graph, Problem
 
 
 def test_buffers_are_planned_checked_and_written():
@@ -49,3 +49,12 @@ def test_a_graph_built_by_calls_equals_its_file(root):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(Error, match=message):
         mistake()
+
+
+def test_buffers_go_to_banks_by_their_uses():
+    problem = Problem()
+    problem.add_buffer("cold", 0, 2, 1024)
+    problem.add_buffer("hot", 1, 3, 1024, uses=5)
+    problem.set_banks([Bank("sram", "1KiB"), Bank("psram")])
+    plan = problem.plan()
+    assert (plan.spilled, plan.cost, problem.check_plan(plan)) == (["cold"], 7 * 1024, None)

@@ -125,3 +125,14 @@ def test_a_shape_does_not_wrap(shape):
     runtime.bind("x", np.ones(4))
     with pytest.raises(Error, match="out of range"):
         runtime.run()
+
+
+def test_a_stored_plan_is_used_and_outputs_outlast_the_arena():
+    kernels = {0: double, 1: double}
+    runtime = Runtime(chain(), kernels, plan=Runtime(chain(), kernels).plan_json())
+    runtime.bind("x", np.ones(4))
+    runtime.run()
+    runtime.release_arena()
+    assert runtime.output("y").array(float).tolist() == [4] * 4
+    with pytest.raises(Error, match="more than the capacity"):
+        Runtime(chain(), kernels, capacity=64)

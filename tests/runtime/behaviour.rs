@@ -79,8 +79,9 @@ fn refused<T>(outcome: Result<T>, expected: &str) {
 }
 
 #[test]
-fn static_runs_allocate_once_and_again_only_for_a_taken_output() {
-    let (mut runtime, machine) = compile(program(idle), Options::default());
+fn a_separate_output_is_taken_without_a_copy() {
+    let (mut runtime, machine) =
+        compile(program(idle), Options::default().with_separate_outputs(true));
     assert_eq!([(); 2].map(|()| calls(&mut runtime, &machine, "allocate")), [2, 0]);
     let view = runtime.output(OUTPUT).unwrap();
     // SAFETY: the binding is refused.
@@ -138,7 +139,7 @@ fn replay_allocates_only_when_shapes_outgrow_the_record() {
 }
 
 #[test]
-fn stages_run_on_their_own_threads_and_resize_only_for_new_shapes() {
+fn stages_run_on_their_own_threads_and_only_for_new_shapes() {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let note = |stage: &'static str| {
         let seen = seen.clone();
@@ -154,22 +155,23 @@ fn stages_run_on_their_own_threads_and_resize_only_for_new_shapes() {
         runtime.run().unwrap();
     }
     let seen = seen.lock().unwrap();
-    assert!(seen.iter().all(|(stage, thread)| *thread == format!("plansmith {stage}")));
+    // Later runs use the threads only if they pay.
+    assert!(seen[..8].iter().all(|(stage, thread)| *thread == format!("plansmith {stage}")));
     assert_eq!(
         ["infer", "resize"].map(|stage| seen.iter().filter(|call| call.0 == stage).count()),
-        [12, 5]
+        [5, 5]
     );
 }
 
 #[test]
 fn a_dry_run_reports_memory_and_calls_nothing() {
-    for (code, bytes) in [(idle as fn(usize) -> Kernel, 64), (same_size, 640)] {
+    for (code, bytes, kept) in [(idle as fn(usize) -> Kernel, 64, 0), (same_size, 640, 640)] {
         let (mut runtime, machine) = compile(program(code), Options::default());
         bind_new(&mut runtime, &machine, INPUT, bytes as usize, 0).unwrap();
         let report = runtime.dry_run().unwrap().devices.remove(0);
         assert_eq!(
             (report.arena_bytes, report.kept_bytes, report.unshared_bytes),
-            (2 * bytes, bytes, 3 * bytes)
+            (2 * bytes, kept, 4 * bytes - kept)
         );
         assert_eq!(report.live_bytes, [bytes, 2 * bytes, 2 * bytes, 2 * bytes]);
         assert!(machine.state().log.is_empty());
@@ -269,4 +271,85 @@ fn mistakes_are_named() {
     let (mut runtime, machine) = compile(program(same_size), Options::default());
     bind_new(&mut runtime, &machine, OUTPUT, 8, 0).unwrap();
     refused(runtime.run(), "kernel \"k3\": tensor \"t4\": it needs 64 bytes, and 8 are bound");
+}
+
+#[test]
+fn a_static_graph_takes_exactly_the_bytes_of_its_plan() {
+    let plan = chain("gpu").plan(&Default::default(), &Control::default()).unwrap();
+    let (mut runtime, machine) = compile(program(idle), Options::default());
+    assert_eq!([(); 2].map(|()| calls(&mut runtime, &machine, "allocate")), [1, 0]);
+    assert_eq!((machine.state().bytes() - 64, plan.arena_bytes), (128, 128));
+    let view = runtime.output(OUTPUT).unwrap();
+    // SAFETY: the binding is refused.
+    refused(unsafe { runtime.bind(INPUT, &Binding::new(view.data, 64)) }, "take that output first");
+    runtime.release_arena().unwrap();
+    assert_eq!(machine.state().bytes() - 64, 64);
+    runtime.run().unwrap();
+    assert_eq!(machine.state().bytes() - 64, 128);
+}
+
+#[test]
+fn a_stored_plan_is_checked_and_used_as_it_is() {
+    let with = |plan: &str, options: Options| {
+        let mut program = program(idle);
+        program.set_plan(plan);
+        program.compile(Machine::default(), &options, &Control::default())
+    };
+    let bytes = |plan: &str| {
+        with(plan, Options::default()).unwrap().dry_run().unwrap().devices[0].arena_bytes
+    };
+    let roomy = "id,offset\nt1,0\nt2,64\nt3,128\nt4,640";
+    assert_eq!(bytes(roomy), 704);
+    assert_eq!(bytes(&compile(program(idle), Options::default()).0.plan().unwrap()), 128);
+    assert_eq!(
+        bytes(&chain("gpu").plan(&Default::default(), &Control::default()).unwrap().to_json()),
+        128
+    );
+    refused(
+        with(&roomy.replace("128", "64"), Options::default()),
+        "the plan: \"t2\" and \"t3\" share",
+    );
+    refused(with("id,offset\nt1,0", Options::default()), "\"t2\" has no offset");
+    refused(with(roomy, Options::default().with_capacity(700)), "past the capacity");
+    let within = |program: Program| {
+        program.compile(
+            Machine::default(),
+            &Options::default().with_capacity(127),
+            &Control::default(),
+        )
+    };
+    refused(within(program(idle)), "every plan needs at least 128 bytes");
+    refused(within(program(same_size)), "needs static shapes");
+}
+
+#[test]
+fn lifelong_contents_and_the_record_outlast_the_arena() {
+    for code in [idle as fn(usize) -> Kernel, same_size] {
+        let mut graph = chain("gpu");
+        let state = graph.add_tensor(Tensor::new("state", 1).with_role(Role::Lifelong)).unwrap();
+        graph.add_kernel(memory::Kernel::new("count", &[], &[state])).unwrap();
+        let (mut program, machine, counts) =
+            (Program::new(graph), Machine::default(), Arc::new(Mutex::new(Vec::new())));
+        (0..4).for_each(|index| program.set_kernel(index, code(index)).unwrap());
+        let (device, seen) = (machine.clone(), counts.clone());
+        let count = Kernel::new(move |call| {
+            let (view, seen) = (call.outputs()[0], seen.clone());
+            device.state().queue("gpu", 0, move |memory| {
+                memory.bytes("gpu", &view)[0] += 1;
+                seen.lock().unwrap().push(memory.bytes("gpu", &view)[0]);
+            });
+            Ok(())
+        });
+        program.set_kernel(4, count).unwrap();
+        let options = Options::default().with_replay(true);
+        let mut runtime = program.compile(machine.clone(), &options, &Control::default()).unwrap();
+        bind_new(&mut runtime, &machine, INPUT, 64, 0).unwrap();
+        runtime.run().unwrap();
+        for _ in 0..2 {
+            runtime.release_arena().unwrap();
+            assert_eq!(machine.state().bytes(), 64 + 64 + 1);
+            assert_eq!(calls(&mut runtime, &machine, "allocate"), 1);
+        }
+        assert_eq!(*counts.lock().unwrap(), [0xde, 0xdf, 0xe0]);
+    }
 }

@@ -111,3 +111,35 @@ fn the_pipeline_blocks_signals_and_survives_a_fork() {
     }
     assert_eq!(run(&mut runtime, &mut block, [128, 64, 0]).unwrap(), 10);
 }
+
+#[test]
+fn the_planner_s_order_and_sharing_are_followed() {
+    let graph = Graph::parse(
+        r#"{"reorder": true, "alignment": 1,
+            "tensors": [{"name": "wide0", "bytes": 64}, {"name": "wide1", "bytes": 64}, {"name": "a", "bytes": 1},
+                {"name": "b", "bytes": 1}, {"name": "y", "bytes": 1, "role": "output"}],
+            "kernels": [{"name": "k0", "outputs": ["wide0"]}, {"name": "k1", "outputs": ["wide1"]},
+                {"name": "k2", "inputs": ["wide0"], "outputs": ["a"], "may_share": [{"output": "a", "input": "wide0", "as": "in_place"}]},
+                {"name": "k3", "inputs": ["wide1"], "outputs": ["b"], "may_share": [{"output": "b", "input": "wide1", "as": "in_place"}]},
+                {"name": "k4", "inputs": ["a", "b"], "outputs": ["y"]}]}"#,
+    );
+    let mut program = Program::new(graph.unwrap());
+    for index in 0..5 {
+        // SAFETY: each view holds its bytes.
+        let sum = Kernel::new(move |call| unsafe {
+            assert_eq!(call.kernel(), index);
+            let sum: u8 = call.inputs().iter().map(|input| input.data.cast::<u8>().read()).sum();
+            call.outputs()[0]
+                .data
+                .cast::<u8>()
+                .write_bytes(sum + (1 << index), call.outputs()[0].bytes as usize);
+            Ok(())
+        });
+        program.set_kernel(index, sum).unwrap();
+    }
+    let mut runtime = compile(program);
+    runtime.run().unwrap();
+    // SAFETY: the output holds one byte.
+    assert_eq!(unsafe { runtime.output(4).unwrap().data.cast::<u8>().read() }, 31);
+    assert_eq!(runtime.dry_run().unwrap().devices[0].arena_bytes, 65);
+}

@@ -72,6 +72,10 @@ impl State {
         self.memory.0.len()
     }
 
+    pub fn bytes(&self) -> usize {
+        self.memory.0.values().map(|block| block.1.len()).sum()
+    }
+
     pub fn queue(
         &mut self,
         device: &str,
@@ -137,6 +141,10 @@ unsafe impl Host for Machine {
             memory.bytes(&to.0, &to.1).copy_from_slice(&contents);
         });
         Ok(())
+    }
+
+    fn copies_within(&self, _device: &str) -> bool {
+        true
     }
 
     fn synchronize(&mut self, device: &str) -> Result<()> {

@@ -57,6 +57,8 @@ fn settled(contents: &[u8]) -> u64 {
 
 impl Case {
     fn new(seed: u64, kernels: usize, is_dynamic: bool) -> Self {
+        // Without kernels that look at values, a step with the same shapes is only repeated.
+        let kinds_used = if is_dynamic { 6 + 2 * (seed % 2) as usize } else { 4 };
         let rng = &mut Pcg64Mcg::seed_from_u64(seed);
         let (mut graph, mut kinds) = (Graph::new(DEVICES[0], 8).unwrap(), Vec::new());
         graph.add_tensor(Tensor::new("input", 40).with_role(Role::Input)).unwrap();
@@ -77,7 +79,7 @@ impl Case {
                 Kind::FromValues,
                 Kind::FromResults,
             ];
-            let kind = all[rng.random_range(0..if is_dynamic { 8 } else { 4 })];
+            let kind = all[rng.random_range(0..kinds_used)];
             let mut earlier = || {
                 if rng.random_ratio(1, 6) {
                     rng.random_range(0..own)
@@ -248,6 +250,9 @@ impl Case {
             (device, view)
         });
         runtime.run()?;
+        if machine.state().fail_at.is_none() && rng.random_ratio(1, 4) {
+            runtime.release_arena()?;
+        }
         let expected = self.naive(&contents);
         for (tensor, (device, view)) in places.iter().enumerate() {
             assert_eq!(machine.state().memory.bytes(device, view), expected[tensor]);
@@ -274,17 +279,17 @@ impl Case {
 }
 
 proptest! {
-    #![proptest_config(seeded(400))]
+    #![proptest_config(seeded(200))]
 
     #[test]
     fn runs_equal_the_naive_run(seed: u64, is_dynamic: bool, pipelined: bool, replay: bool) {
-        let (case, machine) = (Case::new(seed, 30, is_dynamic), Machine::default());
+        let (case, machine) = (Case::new(seed, 30 + 40 * usize::from(seed % 3 == 0), is_dynamic), Machine::default());
         let mut runtime = case.compile(&machine, &Options::default().with_pipelined(pipelined).with_replay(replay));
-        for step in [1, 2, 2, 3] {
+        for step in [1, 2, 2, 2, 2, 3, 3, 3, seed, seed, seed] {
             case.step(&mut runtime, &machine, step).unwrap();
         }
         drop(runtime);
-        prop_assert_eq!(machine.state().blocks(), 4 * BOUND);
+        prop_assert_eq!(machine.state().blocks(), 11 * BOUND);
     }
 }
 

@@ -6,14 +6,14 @@ lifetimes follow. Either gives a `Plan`, and checks any plan's offsets.
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from . import _ffi
 from ._control import Control, Status, c_control
 from ._ffi import Error, StrPath, ffi, lib
 
-__all__ = ["Arena", "Gap", "Graph", "Placement", "Plan", "Problem", "Role"]
+__all__ = ["Arena", "Bank", "Gap", "Graph", "Placement", "Plan", "Problem", "Role", "Shared"]
 
 Role = Literal["intermediate", "input", "weight", "output", "lifelong"]
 _ROLES: tuple[Role, ...] = ("intermediate", "input", "weight", "output", "lifelong")
@@ -51,8 +51,31 @@ class Placement:
     offset: int | None
 
 
+@dataclass(frozen=True)
+class Bank:
+    """A memory in which buffers may lie. `cost` is that of using a byte; by default its place."""
+
+    name: str
+    capacity_bytes: int | str | None = None
+    cost: float | None = None
+
+
+@dataclass(frozen=True)
+class Shared:
+    """An output of a kernel that lies on one of its inputs."""
+
+    kernel: str
+    output: str
+    input: str
+    kind: Literal["in_place", "view", "part"]
+
+
 class Plan:
-    """The best plan found. When it does not fit, `reason` says why; it still has no overlap."""
+    """The best plan found. When it does not fit, `reason` says why; it still has no overlap.
+
+    If a graph leaves choices, `order` names its kernels as they must run, `shared` has the outputs
+    that lie on inputs, and `savings` the peak as each cause is added. With banks, each is an arena.
+    """
 
     def __init__(self, handle: Any) -> None:
         self._handle = handle
@@ -68,6 +91,15 @@ class Plan:
         self.reason: str | None = report["reason"]
         self.arenas = [Arena(**arena) for arena in report["arenas"]]
         self.placements = [Placement(**placed) for placed in report["placements"]]
+        self.order: list[str] | None = report.get("order")
+        self.shared = [
+            Shared(s["kernel"], s["output"], s["input"], s["as"]) for s in report.get("shared", [])
+        ]
+        self.savings: dict[str, int] = {
+            s["cause"]: s["peak_bytes"] for s in report.get("savings", [])
+        }
+        self.cost: float | None = report.get("cost")
+        self.spilled: list[str] = report.get("spilled", [])
         self.offsets = {p.id: p.offset for p in self.placements if p.offset is not None}
 
     def to_json(self) -> str:
@@ -123,6 +155,15 @@ class _Plannable:
         check = getattr(lib, f"{self._TYPE}_check")
         return _ffi.text(check, self._handle, given, len(given), options) or None
 
+    def check_plan(self, plan: Plan | str, *, capacity: int | None = None) -> str | None:
+        """As `check`, for a whole plan with its order and banks, or for its JSON or table."""
+        options = _ffi.growable("plansmith_memory_options", capacity=capacity)
+        stored = plan if isinstance(plan, str) else plan.to_json()
+        return (
+            _ffi.text(getattr(lib, f"{self._TYPE}_check_plan"), self._handle, stored, options)
+            or None
+        )
+
 
 class Problem(_Plannable):
     """Buffers that share one arena, or one for each device."""
@@ -158,6 +199,7 @@ class Problem(_Plannable):
         hint: int | None = None,
         gaps: Iterable[Gap] = (),
         device: str | None = None,
+        uses: int = 1,
     ) -> int:
         """Add a buffer that is live on [lower, upper), and return its index."""
         c_id, c_device = _name(id), _name(device)
@@ -174,10 +216,16 @@ class Problem(_Plannable):
             gaps=pauses,
             gap_count=len(pauses),
             device=c_device,
+            uses=uses,
         )
         return int(
             _ffi.value("size_t", lib.plansmith_memory_problem_add_buffer, self._handle, buffer)
         )
+
+    def set_banks(self, banks: Iterable[Bank]) -> None:
+        """Spread the buffers over these banks, the most-used in the cheapest."""
+        given = _ffi.to_json([asdict(bank) for bank in banks])
+        _ffi.call(lib.plansmith_memory_problem_set_banks, self._handle, given)
 
     def to_csv(self, plan: Plan | None = None) -> str:
         """MiniMalloc's CSV, with the plan's offsets if one is given."""
@@ -193,10 +241,26 @@ class Graph(_Plannable):
         self._open("new", device, alignment)
 
     @classmethod
-    def load(cls, path: StrPath) -> "Graph":
-        """Read a graph's JSON file."""
+    def load(
+        cls,
+        path: StrPath,
+        *,
+        dims: Mapping[str, int] | None = None,
+        banks: Iterable[Bank] = (),
+        inputs_in_arena: bool = False,
+        keep_order: bool = False,
+        no_sharing: bool = False,
+    ) -> "Graph":
+        """Read a graph's JSON file, or an ONNX model whose symbolic dimensions `dims` binds."""
+        settings = {
+            "dims": dims or {},
+            "banks": [asdict(bank) for bank in banks],
+            "inputs_in_arena": inputs_in_arena,
+            "keep_order": keep_order,
+            "no_sharing": no_sharing,
+        }
         graph = cls()
-        graph._open("load", path)
+        graph._open("import", path, _ffi.to_json(settings))
         return graph
 
     @classmethod

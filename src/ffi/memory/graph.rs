@@ -186,6 +186,8 @@ pub unsafe extern "C" fn plansmith_memory_graph_add_tensor(
             alignment: given.alignment,
             base: Some(given.base).filter(|&base| base != usize::MAX),
             base_offset: given.base_offset,
+            shape: None,
+            element: None,
         })
     })
 }
@@ -211,6 +213,7 @@ pub unsafe extern "C" fn plansmith_memory_graph_add_kernel(
             after: slice(given.after, given.after_count, "after")?.into(),
             device: optional_text(given.device, "device")?.map(String::from),
             stream: given.stream,
+            ..Kernel::default()
         })
     })
 }
@@ -263,7 +266,7 @@ pub extern "C" fn plansmith_memory_graph_to_json(
     put_string(json, error, || Ok(required(graph, "graph")?.0.to_json()))
 }
 
-/// Reads a file of a graph's JSON.
+/// Reads a file of a graph's JSON, or an ONNX model without symbolic dimensions.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_memory_graph_load(
     file: *const c_char,

@@ -16,7 +16,7 @@ use crate::ffi::support::{
 use crate::memory::{Buffer, Gap, Problem};
 
 /// Buffers that share one arena. The caller frees it with plansmith_memory_problem_free.
-pub struct plansmith_memory_problem(Problem);
+pub struct plansmith_memory_problem(pub(super) Problem);
 
 /// A pause in a buffer's life, during [lower, upper). Only its bytes [window_start, window_end) stay
 /// in use; leave both 0 for none.
@@ -53,6 +53,8 @@ pub struct plansmith_memory_buffer {
     pub gap_count: usize,
     /// NULL, or a name; each device has an arena of its own.
     pub device: *const c_char,
+    /// How often each byte is read or written, which decides its bank; 1 by default.
+    pub uses: u64,
 }
 
 impl Default for plansmith_memory_buffer {
@@ -69,6 +71,7 @@ impl Default for plansmith_memory_buffer {
             gaps: null(),
             gap_count: 0,
             device: null(),
+            uses: 1,
         }
     }
 }
@@ -112,6 +115,7 @@ pub unsafe extern "C" fn plansmith_memory_problem_add_buffer(
         };
         required(problem, "problem")?.0.add_buffer(Buffer {
             id: text(given.id, "the buffer's id")?.into(),
+            uses: given.uses,
             lifetime: given.lower..given.upper,
             size: given.bytes,
             alignment: given.alignment,

@@ -46,7 +46,7 @@ pub type plansmith_runtime_free_fn = Option<
 pub type plansmith_runtime_copy_fn = Option<
     unsafe extern "C" fn(transfer: *const plansmith_runtime_transfer, user: *mut c_void) -> i32,
 >;
-/// Returns 0 once all work on the device has ended.
+/// Returns 0 once all work on the device has ended, on every one of its streams.
 pub type plansmith_runtime_synchronize_fn =
     Option<unsafe extern "C" fn(device: *const c_char, user: *mut c_void) -> i32>;
 /// Makes later work on one stream wait for all that has been launched on another. Returns 0 on success.
@@ -70,7 +70,8 @@ pub struct plansmith_runtime_host {
     pub allocate: plansmith_runtime_allocate_fn,
     /// Given if and only if `allocate` is.
     pub free: plansmith_runtime_free_fn,
-    /// NULL for memmove, which serves only copies within "cpu" and one format.
+    /// NULL for memmove, which serves only copies within "cpu" and one format. Outputs on another
+    /// device then have blocks of their own, beside the arena.
     pub copy: plansmith_runtime_copy_fn,
     /// Runs before memory is freed or handed over. NULL if launches end before they return.
     pub synchronize: plansmith_runtime_synchronize_fn,
@@ -179,6 +180,10 @@ unsafe impl Host for ForeignHost {
         };
         // SAFETY: the host's own callback, with its own pointer.
         outcome(unsafe { copy(&transfer, self.callbacks.user) })
+    }
+
+    fn copies_within(&self, device: &str) -> bool {
+        self.callbacks.copy.is_some() || HostMemory.copies_within(device)
     }
 
     fn synchronize(&mut self, device: &str) -> Result<()> {

@@ -80,7 +80,7 @@ struct User(*mut c_void);
 // SAFETY: the header says on which threads the callbacks run.
 unsafe impl Send for User {}
 
-#[inline]
+#[inline(always)]
 fn invoke(function: plansmith_runtime_call_fn, user: User, call: &mut Call) -> Result<()> {
     let [inputs, outputs, workspaces] = call.raw();
     let call = plansmith_runtime_call {
@@ -94,12 +94,14 @@ fn invoke(function: plansmith_runtime_call_fn, user: User, call: &mut Call) -> R
         workspace_count: workspaces.1,
         stream: call.stream(),
     };
+    let Some(function) = function else { return Ok(()) };
     // SAFETY: the host's own callback, with its own pointer.
-    outcome(function.map_or(0, |function| unsafe { function(&call, user.0) }))
+    outcome(unsafe { function(&call, user.0) })
 }
 
 fn adapt(function: plansmith_runtime_call_fn, user: User) -> Option<Callback> {
-    function.map(|_| Box::new(move |call: &mut Call| invoke(function, user, call)) as Callback)
+    let function = function?;
+    Some(Box::new(move |call: &mut Call| invoke(Some(function), user, call)))
 }
 
 /// The host's code for one kernel. Its callbacks never run at the same time as each other. One with
@@ -111,7 +113,10 @@ pub struct plansmith_runtime_kernel {
     pub size: usize,
     /// Starts it, on the caller's thread. NULL for a skipped or no-op kernel, which costs nothing.
     pub launch: plansmith_runtime_call_fn,
-    /// Sets the outputs' shapes and sizes, in every run; on the runtime's thread when pipelined.
+    /// Sets the outputs' shapes and sizes whenever an input's shape has changed, and in every run if
+    /// the kernel reads values or settles; on the runtime's thread when pipelined. An output that it
+    /// leaves alone has its declared size. So has a view that no kernel writes, whatever its base's
+    /// size: for a view that follows its base, make it the output of a kernel with infer and no launch.
     pub infer: plansmith_runtime_call_fn,
     /// Sets the workspaces' sizes whenever a shape has changed; on another such thread.
     pub resize: plansmith_runtime_call_fn,

@@ -29,21 +29,38 @@ fn enter(runtime: Option<&plansmith_runtime>) -> Result<MutexGuard<'_, Runtime>>
         .ok_or_else(|| Error::invalid("the runtime is in another call"))
 }
 
-/// How a dynamic graph runs; NULL stands for the defaults.
+/// How a graph is compiled and run; NULL stands for the defaults.
 #[repr(C)]
 pub struct plansmith_runtime_options {
     /// Set by plansmith_runtime_options_init.
     pub size: usize,
-    /// If not 0, the default, infer and resize run ahead of the launches, each on its own thread.
+    /// If not 0, the default, infer and resize run ahead of the launches, each on its own thread,
+    /// while that is measured to be faster.
     pub pipelined: i32,
     /// If not 0, a run's allocations are merged into one block for each device, which later runs use
     /// until they outgrow it.
     pub replay: i32,
+    /// The bytes that each arena of a static graph may take; compiling fails if no plan fits.
+    /// PLANSMITH_MEMORY_NONE by default.
+    pub capacity: u64,
+    /// NULL, or a static graph's stored plan, which is then only checked: the text of
+    /// plansmith_runtime_plan_json or of plansmith_memory_plan_to_json, or the planner's table.
+    pub plan: *const c_char,
+    /// If not 0, a static graph's outputs and lifelong tensors have blocks of their own beside the
+    /// arena, so that taking an output or giving the arena back copies nothing.
+    pub separate_outputs: i32,
 }
 
 impl Default for plansmith_runtime_options {
     fn default() -> Self {
-        Self { size: size_of::<Self>(), pipelined: 1, replay: 0 }
+        Self {
+            size: size_of::<Self>(),
+            pipelined: 1,
+            replay: 0,
+            capacity: u64::MAX,
+            plan: null(),
+            separate_outputs: 0,
+        }
     }
 }
 
@@ -107,6 +124,8 @@ pub unsafe extern "C" fn plansmith_runtime_binding_init(
 }
 
 /// Orders the work and, for static shapes, plans the arena under the control. Takes no memory yet.
+/// A static graph then takes exactly its plan's bytes. A lifelong tensor starts with whatever the
+/// allocator's block held, on the first run and after each release or failed run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_runtime_program_compile(
     program: Option<&plansmith_runtime_program>,
@@ -123,8 +142,16 @@ pub unsafe extern "C" fn plansmith_runtime_program_compile(
             host.allocate.is_some() == host.free.is_some(),
             "host: give both allocate and free, or neither"
         );
-        let options = Options { pipelined: options.pipelined != 0, replay: options.replay != 0 };
-        let program = required(program, "program")?.build()?;
+        let mut program = required(program, "program")?.build()?;
+        if let Some(plan) = optional_text(options.plan, "plan")? {
+            program.set_plan(plan);
+        }
+        let options = Options {
+            pipelined: options.pipelined != 0,
+            replay: options.replay != 0,
+            capacity: Some(options.capacity).filter(|&bytes| bytes != u64::MAX),
+            separate_outputs: options.separate_outputs != 0,
+        };
         let runtime = with_control(control, |control| {
             program.compile(ForeignHost::new(host), &options, control)
         })?;
@@ -158,6 +185,8 @@ pub unsafe extern "C" fn plansmith_runtime_bind(
 
 /// Runs the graph, and returns once the devices are idle. If a callback or an allocation fails, the
 /// error names the kernel and all memory is freed. The bindings stay, and the graph can run again.
+/// Kernels that were launched before the failure are not cancelled: every device that was given work
+/// is synchronized before anything is freed, so nothing is left queued unless synchronize itself fails.
 #[unsafe(no_mangle)]
 pub extern "C" fn plansmith_runtime_run(
     runtime: Option<&plansmith_runtime>,
@@ -227,7 +256,7 @@ pub extern "C" fn plansmith_runtime_output(
 
 /// Hands an output over to the host, which frees it as a block of its allocator. `block` gets the
 /// block's address and the size it was allocated with, and no shape: ask plansmith_runtime_output first.
-/// Only an output that shares its memory is copied.
+/// An output that lies in the arena, or shares its memory, is copied.
 #[unsafe(no_mangle)]
 pub extern "C" fn plansmith_runtime_take_output(
     runtime: Option<&plansmith_runtime>,
@@ -239,6 +268,26 @@ pub extern "C" fn plansmith_runtime_take_output(
         let block = enter(runtime)?.take_output(tensor)?;
         Ok(View::new(block.data, block.bytes).into())
     })
+}
+
+/// A static graph's plan as JSON, for the `plan` of the options at the next start.
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_runtime_plan_json(
+    runtime: Option<&plansmith_runtime>,
+    json: Option<&mut *mut c_char>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_string(json, error, || enter(runtime)?.plan())
+}
+
+/// Gives the arenas back until the next run. Outputs, lifelong tensors, shapes and what replay has
+/// recorded all stay; ask again for the address of an output.
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_runtime_release_arena(
+    runtime: Option<&plansmith_runtime>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    guard(error, || enter(runtime)?.release_arena())
 }
 
 /// Frees all memory, with the outputs, the lifelong tensors and what replay has recorded. The next run

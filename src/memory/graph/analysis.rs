@@ -2,7 +2,7 @@
 
 use super::{Graph, Role};
 use crate::base::error::{bail, check_limit, ensure};
-use crate::memory::MAX_DEVICES;
+use crate::memory::{MAX_DEVICES, Sharing};
 use crate::{Error, Result};
 
 /// A tensor without a base, with its views; or a workspace.
@@ -19,6 +19,10 @@ pub(crate) struct Storage {
     pub users: Vec<usize>,
     /// Its contiguous group, as an index into [`Analysis::groups`].
     pub group: Option<usize>,
+    /// An input in the arena, which is there before the first kernel.
+    pub is_preloaded: bool,
+    /// Whether some tensor has a base in it.
+    has_views: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -84,6 +88,28 @@ impl Analysis {
         writers.chain(kernel.after.iter().copied()).filter(move |&other| other != index)
     }
 
+    /// The ways of sharing that a kernel offers and that the format allows: at the graph's alignment,
+    /// between tensors in one arena whose memory is not tied to anything else.
+    pub fn ways<'a>(
+        &'a self,
+        graph: &'a Graph,
+        kernel: usize,
+    ) -> impl Iterator<Item = Sharing> + 'a {
+        graph.kernels[kernel].may_share.iter().copied().filter(|way| {
+            let [output, input] = [way.output, way.input].map(|tensor| self.storage_of(tensor));
+            let is_free = |storage: &Storage| {
+                matches!(storage.role, Role::Intermediate | Role::Output)
+                    && storage.bytes > 0
+                    && !storage.has_views
+                    && storage.group.is_none()
+            };
+            is_free(output)
+                && is_free(input)
+                && output.device == input.device
+                && way.offset.is_multiple_of(graph.alignment)
+        })
+    }
+
     /// Where each member of a group starts inside it.
     pub fn member_offsets(&self, graph: &Graph, members: &[usize]) -> Vec<u64> {
         let mut end = 0u64;
@@ -114,7 +140,17 @@ impl Analysis {
     ) {
         let root = self.homes.len();
         self.homes.push((self.storages.len(), 0));
-        self.storages.push(Storage { root, bytes, alignment, device, role, users, group: None });
+        self.storages.push(Storage {
+            root,
+            bytes,
+            alignment,
+            device,
+            role,
+            users,
+            group: None,
+            is_preloaded: false,
+            has_views: false,
+        });
     }
 
     fn add_tensor(&mut self, graph: &Graph, index: usize) -> Result<()> {
@@ -134,6 +170,11 @@ impl Analysis {
                 tensor.role,
                 Vec::new(),
             );
+            if let (Some(storage), Role::Input, true) =
+                (self.storages.last_mut(), tensor.role, graph.inputs_in_arena)
+            {
+                (storage.role, storage.is_preloaded) = (Role::Intermediate, true);
+            }
             self.sources.push(writer);
             return Ok(());
         };
@@ -152,6 +193,7 @@ impl Analysis {
             writer.is_none() || writer >= self.sources[base],
             "it is written before its base {base_name:?}"
         );
+        storage.has_views = true;
         storage.alignment = storage.alignment.max(tensor.alignment);
         storage.role = match (storage.role, tensor.role) {
             (Role::Intermediate, role) | (Role::Output, role @ Role::Lifelong) => role,

@@ -9,9 +9,13 @@ use crate::Result;
 use crate::formats::lenient::Bytes;
 use crate::formats::table::to_csv;
 use crate::formats::{files, json};
+use crate::graph::Model;
+use crate::memory::input::is_onnx;
 use crate::memory::plan::Plan;
+use crate::memory::{Bank, Share, Sharing};
 
-const VERSION: u64 = 1;
+/// Version 2 adds choices for the planner, and labels. A graph without them is written as version 1.
+const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,6 +23,12 @@ struct GraphFile {
     version: Option<u64>,
     device: Option<String>,
     alignment: Option<Bytes>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    reorder: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    inputs_in_arena: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    banks: Vec<Bank>,
     tensors: Vec<TensorEntry>,
     kernels: Vec<KernelEntry>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -40,6 +50,10 @@ struct TensorEntry {
     base: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     base_offset: Bytes,
+    #[serde(skip_serializing_if = "is_default")]
+    shape: Option<Vec<u64>>,
+    #[serde(rename = "type", skip_serializing_if = "is_default")]
+    element: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +74,21 @@ struct KernelEntry {
     stream: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     after: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    may_share: Vec<SharingEntry>,
+    #[serde(skip_serializing_if = "is_default")]
+    operator: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SharingEntry {
+    output: String,
+    input: String,
+    #[serde(rename = "as")]
+    kind: Share,
+    #[serde(default, skip_serializing_if = "is_default")]
+    offset: Bytes,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -75,8 +104,20 @@ impl Graph {
             file.device.unwrap_or(defaults.device),
             file.alignment.map_or(defaults.alignment, |bytes| bytes.0),
         )?;
-        for TensorEntry { name, bytes, role, device, alignment, base, base_offset } in file.tensors
-        {
+        (graph.may_reorder, graph.inputs_in_arena) = (file.reorder, file.inputs_in_arena);
+        graph.set_banks(&file.banks).map_err(|error| error.at("banks"))?;
+        for entry in file.tensors {
+            let TensorEntry {
+                name,
+                bytes,
+                role,
+                device,
+                alignment,
+                base,
+                base_offset,
+                shape,
+                element,
+            } = entry;
             let base = base.map(|base| graph.tensor(&base)).transpose();
             let base = base.map_err(|error| {
                 error.at(format!("tensor {name:?}: its base must be listed before it"))
@@ -89,6 +130,8 @@ impl Graph {
                 alignment: alignment.map_or(1, |bytes| bytes.0),
                 base,
                 base_offset: base_offset.0,
+                shape,
+                element,
             })?;
         }
         for entry in file.kernels {
@@ -107,8 +150,11 @@ impl Graph {
         Ok(graph)
     }
 
-    /// Reads a graph's JSON file.
+    /// Reads a graph's JSON file, or an ONNX model without symbolic dimensions.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        if is_onnx(path.as_ref()) {
+            return Self::from_model(&Model::load(path, &Default::default())?);
+        }
         files::load(path.as_ref(), Self::parse)
     }
 
@@ -130,8 +176,23 @@ impl Graph {
             alignment: Some(tensor.alignment).filter(|&alignment| alignment > 1).map(Bytes),
             base: tensor.base.map(|base| self.tensors[base].name.clone()),
             base_offset: Bytes(tensor.base_offset),
+            shape: tensor.shape,
+            element: tensor.element,
         });
+        let way = |way: &Sharing| {
+            let [output, input] = [way.output, way.input].map(|at| self.tensors[at].name.clone());
+            SharingEntry { output, input, kind: way.kind, offset: Bytes(way.offset) }
+        };
+        let is_plain = !(self.may_reorder || self.inputs_in_arena)
+            && self.banks.is_empty()
+            && self.tensors.iter().all(|tensor| tensor.shape.is_none() && tensor.element.is_none())
+            && self
+                .kernels
+                .iter()
+                .all(|kernel| kernel.may_share.is_empty() && kernel.operator.is_none());
         let kernels = self.kernels.iter().map(|kernel| KernelEntry {
+            may_share: kernel.may_share.iter().map(way).collect(),
+            operator: kernel.operator.clone(),
             name: kernel.name.clone(),
             inputs: names(&kernel.inputs),
             shape_inputs: names(&kernel.shape_inputs),
@@ -142,7 +203,10 @@ impl Graph {
             after: kernel.after.iter().map(|&other| self.kernels[other].name.clone()).collect(),
         });
         json::to_string(&GraphFile {
-            version: Some(VERSION),
+            version: Some(if is_plain { 1 } else { VERSION }),
+            reorder: self.may_reorder,
+            inputs_in_arena: self.inputs_in_arena,
+            banks: self.banks.clone(),
             device: Some(self.device.clone()),
             alignment: Some(Bytes(self.alignment)),
             tensors: tensors.collect(),
@@ -151,33 +215,44 @@ impl Graph {
         })
     }
 
-    /// A row for each tensor and workspace in an arena.
-    pub(crate) fn plan_to_csv(&self, plan: &Plan) -> String {
-        let rows = plan.placements.iter().filter_map(|placed| {
-            let [lower, upper] = [placed.lower, placed.upper].map(|time| time.to_string());
-            let device = plan.arenas[placed.arena?].device.clone();
-            Some([
-                placed.id.clone(),
-                lower,
-                upper,
+    /// A row for each tensor and workspace in an arena. If the plan has an order, each row also
+    /// names its writer and the step at which that runs, and a kernel without such a row gets one.
+    pub(crate) fn plan_to_csv(&self, plan: &Plan) -> Result<String> {
+        let mut steps = vec![0; self.kernels.len()];
+        for (step, name) in plan.order.iter().flatten().enumerate() {
+            steps[self.kernel(name)?] = step;
+        }
+        let workspaces = self
+            .kernels
+            .iter()
+            .enumerate()
+            .flat_map(|(index, kernel)| kernel.workspaces.iter().map(move |_| Some(index)));
+        let writers = self.writers.iter().copied().chain(workspaces);
+        let step = |kernel: usize| [self.kernels[kernel].name.clone(), steps[kernel].to_string()];
+        let mut rows = vec![
+            ["id", "lower", "upper", "size", "device", "offset", "kernel", "step"]
+                .map(String::from)
+                .to_vec(),
+        ];
+        let mut is_listed = vec![false; self.kernels.len()];
+        for (placed, writer) in plan.placements.iter().zip(writers) {
+            let Some((arena, offset)) = placed.arena.zip(placed.offset) else { continue };
+            let mut row =
+                vec![placed.id.clone(), placed.lower.to_string(), placed.upper.to_string()];
+            row.extend([
                 placed.size.to_string(),
-                device,
-                placed.offset?.to_string(),
-            ])
-        });
-        to_csv(
-            [["id", "lower", "upper", "size", "device", "offset"].map(String::from)]
-                .into_iter()
-                .chain(rows),
-        )
-    }
-
-    /// The id of each placement that needs an offset.
-    pub(crate) fn planned_ids(&self) -> Result<Vec<Option<String>>> {
-        let analysis = Analysis::new(self)?;
-        let planned =
-            |(index, (name, _))| (!analysis.storage_of(index).role.is_hosts()).then_some(name);
-        Ok(self.placed().enumerate().map(planned).collect())
+                plan.arenas[arena].device.clone(),
+                offset.to_string(),
+            ]);
+            row.extend(writer.map(step).unwrap_or_default());
+            writer.into_iter().for_each(|writer| is_listed[writer] = true);
+            rows.push(row);
+        }
+        let unlisted =
+            (0..self.kernels.len()).filter(|&kernel| plan.order.is_some() && !is_listed[kernel]);
+        rows.extend(unlisted.map(|kernel| [vec![String::new(); 6], step(kernel).into()].concat()));
+        let width = if plan.order.is_some() { 8 } else { 6 };
+        Ok(to_csv(rows.iter().map(|row| &row[..width])))
     }
 
     fn tensor_indices(&self, names: &[String]) -> Result<Vec<usize>> {
@@ -185,7 +260,17 @@ impl Graph {
     }
 
     fn resolve(&self, entry: &KernelEntry) -> Result<Kernel> {
+        let way = |way: &SharingEntry| {
+            Ok(Sharing::new(
+                way.kind,
+                self.tensor(&way.output)?,
+                self.tensor(&way.input)?,
+                way.offset.0,
+            ))
+        };
         Ok(Kernel {
+            may_share: entry.may_share.iter().map(way).collect::<Result<_>>()?,
+            operator: entry.operator.clone(),
             name: entry.name.clone(),
             inputs: self.tensor_indices(&entry.inputs)?,
             shape_inputs: self.tensor_indices(&entry.shape_inputs)?,

@@ -1,77 +1,50 @@
-//! From a graph's storages to items for the packer, one arena for each device.
+//! From a graph's blocks to items for the packer, one arena for each device.
 
 use std::ops::Range;
 
-use super::analysis::Storage;
 use super::order::Order;
-use super::{Analysis, Graph, Role};
-use crate::base::watch::Watch;
+use super::sharing::{Block, Blocks};
+use super::{Analysis, Graph, Role, Storage};
 use crate::memory::pack::{Item, Piece, Shapes};
-use crate::memory::plan::{Layout, Options, Placement, Plan};
-use crate::{Control, Error, Result};
+use crate::memory::plan::{Layout, Placement};
 
 impl Graph {
-    /// Finds an offset for every tensor and workspace that the host does not own.
-    ///
-    /// A graph in which an in-place write destroys a value that is still needed is refused.
-    pub fn plan(&self, options: &Options, control: &Control) -> Result<Plan> {
-        let analysis = Analysis::new(self)?;
-        self.refuse_hazards(&analysis)?;
-        self.plan_storages(&analysis, options, control)
-    }
-
-    pub(crate) fn refuse_hazards(&self, analysis: &Analysis) -> Result<()> {
-        let hazard = self.hazard(analysis, &Order::new(self, analysis)?);
-        hazard.map_or(Ok(()), |hazard| Err(Error::invalid(hazard)))
-    }
-
-    /// Plans the storages to which `analysis` gives a role in the arena.
-    pub(crate) fn plan_storages(
+    /// Makes an item of each block.
+    pub(super) fn lower(
         &self,
         analysis: &Analysis,
-        options: &Options,
-        control: &Control,
-    ) -> Result<Plan> {
-        let watch = Watch::start(control)?;
-        let order = Order::new(self, analysis)?;
+        order: &Order,
+        blocks: &Blocks,
+    ) -> (Vec<Shapes>, Layout) {
         let streams = if order.streams.len() > 1 { order.streams.len() } else { 0 };
         let mut problems = vec![Shapes::with_streams(streams); analysis.devices.len()];
         let mut layout = Layout::new(analysis.devices.clone());
         let mut homes = vec![None; analysis.storages.len()];
 
-        for (index, storage) in analysis.storages.iter().enumerate() {
-            if storage.role.is_hosts() || homes[index].is_some() {
-                continue;
-            }
-            let members =
-                storage.group.map_or(std::slice::from_ref(&index), |group| &analysis.groups[group]);
-            let starts = analysis.member_offsets(self, members);
-            let members = members.iter().zip(starts).map(|(&member, start)| {
-                let storage = &analysis.storages[member];
-                (
-                    member,
-                    storage,
-                    start as i64..(start + storage.bytes.next_multiple_of(self.alignment)) as i64,
-                )
-            });
-            let shapes = &mut problems[storage.device];
+        for block in blocks.members.iter().filter(|block| !block.is_empty()) {
+            let storages = block.iter().map(|&(member, _)| &analysis.storages[member]);
+            let (device, layers) =
+                (analysis.storages[block[0].0].device, self.layers(analysis, block));
+            let shapes = &mut problems[device];
             shapes.add_item(Item {
-                size: members.clone().map(|(.., bytes)| bytes.end).max().unwrap_or(0),
-                alignment: members
+                size: layers.last().map_or(0, |(bytes, _)| bytes.end),
+                alignment: storages
                     .clone()
-                    .map(|(_, storage, _)| storage.alignment as i64)
-                    .max()
-                    .unwrap_or(1),
+                    .map(|storage| storage.alignment as i64)
+                    .fold(1, i64::max),
                 fixed: None,
                 hint: None,
             });
-            for (member, storage, bytes) in members {
-                homes[member] = Some((storage.device, shapes.items.len() - 1, bytes.start as u64));
-                if !bytes.is_empty() {
-                    let (piece, free_from) = self.piece(storage, bytes, &order);
-                    shapes.add_piece(piece, &free_from);
-                    layout.piece_names[storage.device].push(storage.root);
-                }
+            let traffic = storages.map(|storage| storage.bytes as f64 * storage.users.len() as f64);
+            layout.traffic[device].push(traffic.sum());
+            for (bytes, storage) in layers {
+                let Some(storage) = storage else { continue };
+                let (piece, free_from) = self.piece(&storage, bytes, order);
+                shapes.add_piece(piece, &free_from);
+                layout.piece_names[device].push(storage.root);
+            }
+            for &(member, start) in block {
+                homes[member] = Some((device, shapes.items.len() - 1, start));
             }
         }
         for ((name, bytes), &(storage, start)) in self.placed().zip(&analysis.homes) {
@@ -79,7 +52,40 @@ impl Graph {
             layout
                 .add(Placement::new(name, self.lifetime(&analysis.storages[storage]), bytes), home);
         }
-        Ok(layout.solve(&problems, options, &watch))
+        (problems, layout)
+    }
+
+    /// Cuts a block at its members' ends. All that lies in one layer in turn counts as one storage.
+    fn layers(&self, analysis: &Analysis, block: &Block) -> Vec<(Range<i64>, Option<Storage>)> {
+        let ends = |&(member, start): &(usize, u64)| {
+            [start, start + analysis.storages[member].bytes.next_multiple_of(self.alignment)]
+                .map(|end| end as i64)
+        };
+        let mut cuts: Vec<i64> = block.iter().flat_map(ends).collect();
+        cuts.sort_unstable();
+        cuts.dedup();
+        let mut layers: Vec<(_, Option<Storage>)> =
+            cuts.windows(2).map(|ends| (ends[0]..ends[1], None)).collect();
+        for member in block {
+            let [from, to] = ends(member).map(|end| cuts.partition_point(|&cut| cut < end));
+            let storage = &analysis.storages[member.0];
+            for (_, layer) in &mut layers[from..to] {
+                let Some(joint) = layer else {
+                    *layer = Some(storage.clone());
+                    continue;
+                };
+                joint.users.extend(&storage.users);
+                joint.is_preloaded |= storage.is_preloaded;
+                if storage.role == Role::Output {
+                    joint.role = Role::Output;
+                }
+            }
+        }
+        layers
+            .iter_mut()
+            .flat_map(|(_, layer)| layer)
+            .for_each(|joint| joint.users.sort_unstable());
+        layers
     }
 
     /// The name and size of each tensor, and then of each workspace.
@@ -95,6 +101,10 @@ impl Graph {
     pub(super) fn lifetime(&self, storage: &Storage) -> Range<i64> {
         let end = self.kernels.len().max(1) as i64;
         match (storage.role, storage.users.first(), storage.users.last()) {
+            (Role::Intermediate, _, last) if storage.is_preloaded => {
+                0..last.map_or(1, |&last| last as i64 + 1)
+            }
+            _ if storage.is_preloaded => 0..end,
             (Role::Intermediate, Some(&first), Some(&last)) => first as i64..last as i64 + 1,
             (Role::Output, Some(&first), _) => first as i64..end,
             _ => 0..end,

@@ -2,19 +2,27 @@
 
 mod analysis;
 mod check;
+mod choose;
 mod format;
 mod hazards;
+mod liveness;
 mod lower;
+mod model;
 mod order;
+mod overlay;
+mod reorder;
+mod sharing;
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use analysis::Analysis;
+use analysis::Storage;
 pub(crate) use hazards::Effects;
 
-use super::{MAX_COUNT, add_bytes};
+use super::banks::{self, Bank};
+use super::{MAX_COUNT, Settings, Share, Sharing, add_bytes};
 use crate::Result;
 use crate::base::error::{bail, check_limit, ensure};
 
@@ -60,6 +68,10 @@ pub struct Tensor {
     pub base: Option<usize>,
     /// Where it starts inside its base.
     pub base_offset: u64,
+    /// Its dimensions, which the runtime shows to kernels.
+    pub shape: Option<Vec<u64>>,
+    /// The type of its elements, as a label.
+    pub element: Option<String>,
 }
 
 impl Tensor {
@@ -73,6 +85,8 @@ impl Tensor {
             alignment: 1,
             base: None,
             base_offset: 0,
+            shape: None,
+            element: None,
         }
     }
 
@@ -117,6 +131,10 @@ pub struct Kernel {
     pub stream: u32,
     /// Earlier kernels that it waits for through events.
     pub after: Vec<usize>,
+    /// The ways in which it lets an output share an input's memory, for the planner to choose from.
+    pub may_share: Vec<Sharing>,
+    /// What it computes, as a label.
+    pub operator: Option<String>,
 }
 
 impl Kernel {
@@ -150,6 +168,12 @@ impl Kernel {
         Self { stream, ..self }
     }
 
+    /// Adds a way in which an output may share an input's memory.
+    pub fn with_sharing(mut self, way: Sharing) -> Self {
+        self.may_share.push(way);
+        self
+    }
+
     /// Sets the kernels that it waits for.
     pub fn with_after(self, kernels: &[usize]) -> Self {
         Self { after: kernels.into(), ..self }
@@ -169,6 +193,9 @@ pub struct Graph {
     /// The kernel that writes each tensor.
     writers: Vec<Option<usize>>,
     total_bytes: u64,
+    pub(crate) may_reorder: bool,
+    pub(crate) inputs_in_arena: bool,
+    pub(crate) banks: Vec<Bank>,
 }
 
 impl Default for Graph {
@@ -184,6 +211,9 @@ impl Default for Graph {
             kernel_names: HashMap::new(),
             writers: Vec::new(),
             total_bytes: 0,
+            may_reorder: false,
+            inputs_in_arena: false,
+            banks: Vec::new(),
         }
     }
 }
@@ -225,6 +255,32 @@ impl Graph {
         self.ensure_tensors(tensors.iter()).map_err(|error| error.at("contiguous group"))?;
         self.groups.push(tensors.into());
         Ok(())
+    }
+
+    /// Lets the planner run the kernels in any order that their tensors and `after` allow.
+    pub fn set_reorder(&mut self, may_reorder: bool) {
+        self.may_reorder = may_reorder;
+    }
+
+    /// Gives the inputs places in the arena, from the start to their last readers.
+    pub fn set_inputs_in_arena(&mut self, inputs_in_arena: bool) {
+        self.inputs_in_arena = inputs_in_arena;
+    }
+
+    /// Spreads the tensors over these banks, in place of one arena.
+    pub fn set_banks(&mut self, banks: &[Bank]) -> Result<()> {
+        self.banks = banks::validated(banks)?;
+        Ok(())
+    }
+
+    pub(super) fn apply(&mut self, settings: &Settings) -> Result<()> {
+        self.inputs_in_arena |= settings.inputs_in_arena;
+        self.may_reorder &= !settings.keep_order;
+        self.kernels
+            .iter_mut()
+            .filter(|_| settings.no_sharing)
+            .for_each(|kernel| kernel.may_share.clear());
+        if settings.banks.is_empty() { Ok(()) } else { self.set_banks(&settings.banks) }
     }
 
     /// The device of the kernels and tensors that name none.
@@ -299,6 +355,47 @@ impl Graph {
         add_bytes(self.total_bytes, [0, alignment, 0])
     }
 
+    fn admit_sharing(&self, kernel: &Kernel) -> Result<()> {
+        let mut ways = kernel.may_share.clone();
+        ways.sort_by_key(|way| (way.output, way.offset));
+        let mut before: Option<(&Sharing, u64)> = None;
+        for way in &ways {
+            let is_own = kernel.outputs.contains(&way.output) && kernel.inputs.contains(&way.input);
+            ensure!(is_own, "only one of its outputs may share, and only with one of its inputs");
+            let (output, input) = (&self.tensors[way.output], &self.tensors[way.input]);
+            let (inner, outer) =
+                if way.kind == Share::Part { (input, output) } else { (output, input) };
+            let end = way.offset.saturating_add(inner.bytes);
+            ensure!(
+                end <= outer.bytes,
+                "{:?} does not fit in {:?} from {} on",
+                inner.name,
+                outer.name,
+                way.offset
+            );
+            ensure!(
+                way.kind != Share::InPlace || way.offset == 0,
+                "a result in place starts where its input does"
+            );
+            let (agrees, reach) = match before.filter(|(other, _)| other.output == way.output) {
+                Some((other, reach)) => {
+                    let is_apart = way.offset >= reach || inner.bytes == 0;
+                    let is_more =
+                        way.kind == Share::InPlace || (way.kind == Share::Part && is_apart);
+                    (other.kind == way.kind && is_more, reach)
+                }
+                None => (true, 0),
+            };
+            ensure!(
+                agrees,
+                "{:?} may be in place on any inputs, or one view, or have parts that lie apart",
+                output.name
+            );
+            before = Some((way, end.max(reach)));
+        }
+        Ok(())
+    }
+
     /// Returns the graph's bytes with the kernel's workspaces.
     fn admit_kernel(&self, kernel: &Kernel) -> Result<u64> {
         check_limit("kernels", self.kernels.len() + 1, MAX_COUNT)?;
@@ -329,6 +426,7 @@ impl Graph {
                 );
             }
         }
+        self.admit_sharing(kernel)?;
         (kernel.workspaces.iter()).try_fold(self.total_bytes, |total, &bytes| {
             add_bytes(total, [bytes, self.alignment, 0])
         })

@@ -1,10 +1,14 @@
 //! Heights that no plan can beat.
 
+use super::antichain;
 use super::shapes::{Shapes, gcd, round_up, sections, totals};
 
 /// The pieces in use together at the fullest moment.
 pub(crate) fn peak(shapes: &Shapes) -> Vec<usize> {
     let bytes = |piece: usize| shapes.pieces[piece].to - shapes.pieces[piece].from;
+    if let Some(together) = shapes.is_concurrent().then(|| antichain::heaviest(shapes)).flatten() {
+        return together;
+    }
     let mut together = fullest(shapes, |piece| shapes.pieces[piece].upper, bytes);
     if shapes.is_concurrent() {
         // Streams may drift apart, so pieces that never meet in launch order can join a peak.

@@ -21,10 +21,27 @@ pub(super) fn first_fit(
     hinted: bool,
     budget: &mut Budget,
 ) -> Option<Vec<i64>> {
+    place(shapes, order, hinted, i64::MAX, budget)
+}
+
+/// Places items in `order`, leaving out each that would end above `capacity`.
+pub(crate) fn fill(shapes: &Shapes, order: &[usize], capacity: i64) -> Vec<Option<i64>> {
+    let offsets = place(shapes, order, false, capacity, &mut Budget::new(u64::MAX, &|| false));
+    let placed = offsets.into_iter().flatten().zip(&shapes.items);
+    placed.map(|(offset, item)| (offset + item.size <= capacity).then_some(offset)).collect()
+}
+
+fn place(
+    shapes: &Shapes,
+    order: &[usize],
+    hinted: bool,
+    capacity: i64,
+    budget: &mut Budget,
+) -> Option<Vec<i64>> {
     if shapes.is_concurrent() {
-        place_all(shapes, order, hinted, budget, &mut ByAddress::new(shapes))
+        place_all(shapes, order, hinted, capacity, budget, &mut ByAddress::new(shapes))
     } else {
-        place_all(shapes, order, hinted, budget, &mut ByTime::new(shapes))
+        place_all(shapes, order, hinted, capacity, budget, &mut ByTime::new(shapes))
     }
 }
 
@@ -39,6 +56,7 @@ fn place_all(
     shapes: &Shapes,
     order: &[usize],
     hinted: bool,
+    capacity: i64,
     budget: &mut Budget,
     occupancy: &mut impl Occupancy,
 ) -> Option<Vec<i64>> {
@@ -65,7 +83,7 @@ fn place_all(
             .or_else(|| item.hint.filter(|&hint| hinted && lowest_from(hint) == hint))
             .unwrap_or_else(|| lowest_from(0));
         budget.spend(1 + (steps / STEPS_PER_EVALUATION) as u64)?;
-        for piece in shapes.piece_range(index) {
+        for piece in shapes.piece_range(index).filter(|_| offset + item.size <= capacity) {
             occupancy.take(
                 piece,
                 (offset + shapes.pieces[piece].from, offset + shapes.pieces[piece].to),

@@ -110,6 +110,11 @@ impl Shapes {
             || (self.streams > 0 && lower < self.free_from[early * self.streams + stream])
     }
 
+    /// The time from which a piece that `stream` writes may take this one's bytes.
+    pub fn free_from(&self, piece: usize, stream: usize) -> i64 {
+        self.pieces[piece].upper.max(self.free_from[piece * self.streams + stream])
+    }
+
     /// The time outside which an item meets nothing; `None` if it is never in use.
     pub fn reach(&self, item: usize) -> Option<Range<i64>> {
         let pieces = self.pieces_of(item).iter();

@@ -80,7 +80,7 @@ Callback = Callable[[Call], object]
 class Kernel:
     """The host's code for one kernel; with no `launch` it is skipped. Callbacks fail by raising.
 
-    `infer` sets the outputs' shapes in every run, and `resize` the workspaces' when a shape has
+    `infer` sets the outputs' shapes, and `resize` the workspaces', whenever an input's shape has
     changed. `settle` sets shapes that depend on results, after the launch. With `reads_values`,
     `infer` and `resize` get the inputs' addresses.
     """

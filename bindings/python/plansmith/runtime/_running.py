@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .. import _ffi
 from .._control import Control, c_control
 from .._ffi import Error, ffi, lib
-from ..memory import Graph
+from ..memory import Graph, Plan, _name
 from ._callbacks import Bridge, Callback, Host, Kernel, View
 
 
@@ -42,6 +42,8 @@ class Runtime:
     `kernels` gives every kernel a `Kernel`, or just its launch; or `graph_launch` launches them
     all, with every tensor among its inputs. `shapes` and `formats` describe tensors. `debug` sees
     the outputs after each run. With `replay`, a dynamic graph reuses one block for each device.
+    A static graph is planned within `capacity`, or only checks a stored `plan`; with
+    `separate_outputs`, its outputs and lifelong tensors have blocks beside the arena.
     What a callback raises is raised again, from an `Error` that names the kernel.
     """
 
@@ -57,6 +59,9 @@ class Runtime:
         debug: Callback | None = None,
         pipelined: bool = True,
         replay: bool = False,
+        capacity: int | None = None,
+        plan: Plan | str | None = None,
+        separate_outputs: bool = False,
         control: Control | None = None,
     ) -> None:
         code = {
@@ -83,7 +88,15 @@ class Runtime:
             lib.plansmith_runtime_program_set_graph_launch, program, bridge.hook(graph_launch), None
         )
         _ffi.call(lib.plansmith_runtime_program_set_debug, program, bridge.hook(debug), None)
-        options = _ffi.growable("plansmith_runtime_options", pipelined=pipelined, replay=replay)
+        stored = _name(plan.to_json() if isinstance(plan, Plan) else plan)
+        options = _ffi.growable(
+            "plansmith_runtime_options",
+            pipelined=pipelined,
+            replay=replay,
+            capacity=capacity,
+            plan=stored,
+            separate_outputs=separate_outputs,
+        )
         with c_control(control) as limits:
             arguments = (program, bridge.host(host or Host()), options, limits)
             handle = _ffi.value(
@@ -158,6 +171,15 @@ class Runtime:
         raw.data = block.data
         free = lib.plansmith_runtime_host_memory_free
         return View(raw, None if self._has_allocator else ffi.gc(block.data, free))
+
+    def plan_json(self) -> str:
+        """A static graph's plan, to be stored and given as `plan` at the next start."""
+        return _ffi.text(lib.plansmith_runtime_plan_json, self._handle)
+
+    def release_arena(self) -> None:
+        """Give the arenas back until the next run. Outputs stay, but ask again for their views."""
+        with self._raising():
+            _ffi.call(lib.plansmith_runtime_release_arena, self._handle)
 
     def release(self) -> None:
         """Free all memory; the next run takes it anew. A `with` block does so at its end."""

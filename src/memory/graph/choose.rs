@@ -1,0 +1,189 @@
+//! Planning a graph that leaves choices: which memory is shared, and in which order kernels run.
+//!
+//! A few combinations are packed, those with the lowest peak first, since a block of shared memory
+//! is rigid and may pack worse than its members would alone.
+
+use super::liveness::Liveness;
+use super::order::Order;
+use super::sharing::Blocks;
+use super::{Analysis, Graph};
+use crate::base::error::ensure;
+use crate::base::watch::Watch;
+use crate::graph::Share::{self, InPlace, Part, View};
+use crate::memory::pack::{Shapes, lower_bound};
+use crate::memory::plan::{Layout, Options, Plan, Saving, Shared};
+use crate::{Control, Error, Result};
+
+const KINDS: [Share; 3] = [View, InPlace, Part];
+const CAUSES: [&str; 4] = ["reuse", "views", "in_place", "concatenation"];
+/// Evaluations that each combination gets before the most promising one gets the rest.
+const FIRST_LOOK: u64 = 40_000;
+
+struct Candidate {
+    /// How many of [`KINDS`] it takes.
+    kinds: usize,
+    is_reordered: bool,
+    problems: Vec<Shapes>,
+    layout: Layout,
+    shared: Vec<Shared>,
+    /// No packing of it is smaller.
+    bound: u64,
+    peak: u64,
+}
+
+impl Graph {
+    /// Finds an offset for every tensor and workspace that the host does not own. Where the graph
+    /// allows it, it also chooses which tensors share their memory, and the order of the kernels.
+    ///
+    /// A graph in which an in-place write destroys a value that is still needed is refused.
+    pub fn plan(&self, options: &Options, control: &Control) -> Result<Plan> {
+        let analysis = Analysis::new(self)?;
+        self.refuse_hazards(&analysis)?;
+        self.plan_storages(&analysis, options, control)
+    }
+
+    pub(crate) fn refuse_hazards(&self, analysis: &Analysis) -> Result<()> {
+        let hazard = self.hazard(analysis, &Order::new(self, analysis)?);
+        hazard.map_or(Ok(()), |hazard| Err(Error::invalid(hazard)))
+    }
+
+    /// Plans the storages to which `analysis` gives a role in the arena.
+    pub(crate) fn plan_storages(
+        &self,
+        analysis: &Analysis,
+        options: &Options,
+        control: &Control,
+    ) -> Result<Plan> {
+        let watch = Watch::start(control)?;
+        let (order, count) = (Order::new(self, analysis)?, self.kernels.len());
+        let may_share = (0..count).any(|kernel| analysis.ways(self, kernel).next().is_some());
+        if !may_share && !self.may_reorder {
+            let (problems, layout) =
+                self.lower(analysis, &order, &Blocks::new(self, analysis, &order, &[]));
+            return layout.solve(&problems, &self.banks, options, &watch);
+        }
+        ensure!(
+            !self.may_reorder || (order.streams.len() <= 1 && analysis.devices.len() == 1),
+            "only kernels on one stream of the graph's own device can be reordered"
+        );
+        let (mut bounds, mut better) = (Vec::new(), None);
+        for device in 0..analysis.devices.len() {
+            bounds.push(match Liveness::new(self, analysis, device) {
+                Some(model) if self.may_reorder => {
+                    let found = self.search_orders(analysis, &model, &watch.stop);
+                    better = found.order;
+                    found.bound
+                }
+                model => model.map_or(0, |model| model.peak()),
+            });
+        }
+        let mut candidates = self.candidates(analysis, false)?;
+        let mut savings = vec![Saving::new("unshared", self.unshared_bytes(analysis))];
+        savings.extend(candidates.iter().map(|each| Saving::new(CAUSES[each.kinds], each.peak)));
+        if let Some(order) = &better {
+            let graph = self.reordered(order)?;
+            candidates.extend(graph.candidates(&Analysis::new(&graph)?, true)?);
+        }
+        candidates.sort_by_key(|each| (each.peak, each.is_reordered, each.kinds));
+
+        let (mut plan, index) = match self.banks.is_empty() {
+            true => race(&mut candidates, &bounds, options, &watch)?,
+            false => (self.in_banks(&candidates, &bounds, options, &watch)?, 0),
+        };
+        let chosen = candidates.swap_remove(index);
+        savings.truncate(chosen.kinds + 2);
+        let order = better.filter(|_| chosen.is_reordered);
+        if let Some(order) = &order {
+            savings.push(Saving::new("order", chosen.peak));
+            plan.renumber(&self.placements_in(order));
+        }
+        let order = order.unwrap_or_else(|| (0..count).collect());
+        plan.order = self
+            .may_reorder
+            .then(|| order.iter().map(|&at| self.kernels[at].name.clone()).collect());
+        Ok(Plan { shared: chosen.shared, savings, ..plan })
+    }
+
+    /// One for each number of [`KINDS`].
+    fn candidates(&self, analysis: &Analysis, is_reordered: bool) -> Result<Vec<Candidate>> {
+        let order = Order::new(self, analysis)?;
+        let candidate = |kinds: usize| {
+            let blocks = Blocks::new(self, analysis, &order, &KINDS[..kinds]);
+            let (problems, layout) = self.lower(analysis, &order, &blocks);
+            let name = |tensor: usize| self.tensors[tensor].name.clone();
+            let shared = blocks.taken.iter().map(|(kernel, way)| Shared {
+                kernel: self.kernels[*kernel].name.clone(),
+                output: name(way.output),
+                input: name(way.input),
+                kind: way.kind,
+            });
+            let peak = problems.iter().map(|shapes| lower_bound(shapes) as u64).sum();
+            Candidate {
+                kinds,
+                is_reordered,
+                problems,
+                layout,
+                shared: shared.collect(),
+                bound: peak,
+                peak,
+            }
+        };
+        Ok((0..=KINDS.len()).map(candidate).collect())
+    }
+
+    fn unshared_bytes(&self, analysis: &Analysis) -> u64 {
+        let ours = analysis.storages.iter().filter(|storage| !storage.role.is_hosts());
+        ours.map(|storage| storage.bytes.next_multiple_of(self.alignment)).sum()
+    }
+
+    /// Spreads the combination with the lowest peak over the banks. Another might spread better.
+    fn in_banks(
+        &self,
+        candidates: &[Candidate],
+        bounds: &[u64],
+        options: &Options,
+        watch: &Watch,
+    ) -> Result<Plan> {
+        let Candidate { layout, problems, .. } = &candidates[0];
+        let mut plan = layout.clone().solve(problems, &self.banks, options, watch)?;
+        plan.allow_for_choices(&self.banks, bounds.iter().sum());
+        Ok(plan)
+    }
+}
+
+/// The best plan, and its candidate. `bounds` holds for each device whatever is chosen.
+fn race(
+    candidates: &mut [Candidate],
+    bounds: &[u64],
+    options: &Options,
+    watch: &Watch,
+) -> Result<(Plan, usize)> {
+    let (mut best, mut spent): (Option<(Plan, usize)>, u64) = (None, 0);
+    let is_settled = |plan: &Plan| options.capacity.is_some() && plan.status.has_answer();
+    for turn in 0..=candidates.len() {
+        let most_promising = || (0..candidates.len()).min_by_key(|&index| candidates[index].bound);
+        let is_last = turn == candidates.len();
+        let index = if is_last { most_promising().unwrap_or(0) } else { turn };
+        let candidate = &mut candidates[index];
+        if best
+            .as_ref()
+            .is_some_and(|(plan, _)| is_settled(plan) || plan.arena_bytes <= candidate.bound)
+        {
+            continue;
+        }
+        let pieces: usize = candidate.problems.iter().map(|shapes| shapes.pieces.len()).sum();
+        let allowed = (!is_last).then_some(FIRST_LOOK + 4 * pieces as u64);
+        let mut plan = crate::memory::within(watch, &mut spent, allowed, |watch| {
+            let plan = candidate.layout.clone().solve(&candidate.problems, &[], options, watch)?;
+            Ok((plan.evaluations, plan))
+        })?;
+        candidate.bound = candidate.bound.max(plan.lower_bound_bytes);
+        plan.set_bounds(bounds);
+        let rank = |plan: &Plan| (!plan.status.has_answer(), plan.arena_bytes);
+        if best.as_ref().is_none_or(|(best, _)| rank(&plan) < rank(best)) {
+            best = Some((plan, index));
+        }
+    }
+    let (plan, index) = best.expect("the first candidate is always packed");
+    Ok((Plan { evaluations: spent, ..plan }, index))
+}
