@@ -140,6 +140,7 @@ pub struct Tuner {
     journal: Option<Journal>,
     pub(super) failed: Failures,
     /// The results of this run.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) told: usize,
 }
 

@@ -173,8 +173,8 @@ proptest! {
     #![proptest_config(seeded(60))]
 
     #[test]
-    fn no_valid_plan_is_under_the_bound(seed: u64) {
-        let graph = random_graph(&mut Pcg64Mcg::seed_from_u64(seed), 4, 1, true);
+    fn no_valid_plan_is_under_the_bound(seed: u64, streams in 1u32..3) {
+        let graph = random_graph(&mut Pcg64Mcg::seed_from_u64(seed), 4, streams, true);
         let room = graph.plan(&Options::default(), &counted(5000)).unwrap().lower_bound_bytes - 1;
         let sizes: Vec<u64> = graph.tensors().iter().map(|tensor| tensor.bytes).collect();
         let is_valid = |earlier: &[u64], offset| {

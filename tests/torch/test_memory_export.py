@@ -21,7 +21,8 @@ class Block(torch.nn.Module):
         scores = q @ k.T
         mixed = (scores + scores.T).softmax(-1) @ v
         mixed += x
-        return torch.cat([mixed.relu(), x.sin()]).repeat(4, 1).tanh().flatten(), scores.max(0).values
+        joined = torch.cat([mixed.relu(), x.sin()])
+        return joined.repeat(4, 1).tanh().flatten(), scores.max(0).values
 
 
 def run_in_arena(program, plan, inputs):

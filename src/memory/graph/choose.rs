@@ -74,6 +74,9 @@ impl Graph {
                     better = found.order;
                     found.bound
                 }
+                Some(model) if order.streams.len() > 1 => {
+                    model.peak().max(model.peak_on_streams(analysis, &order))
+                }
                 model => model.map_or(0, |model| model.peak()),
             });
         }

@@ -5,8 +5,10 @@
 
 use std::ops::Range;
 
+use super::order::Order;
 use super::{Analysis, Graph, Role};
 use crate::graph::Share;
+use crate::memory::pack::{Item, Piece, Shapes, peak};
 
 /// Past this many runs of bytes over all tensors, no bound is worked out.
 const MAX_RUNS: usize = 4_000_000;
@@ -16,6 +18,8 @@ type Run = (usize, Range<u64>);
 
 struct Atom {
     bytes: u64,
+    /// The storage that holds it first.
+    root: usize,
     /// Ascending; `None` if it is needed to the end.
     users: Option<Vec<usize>>,
 }
@@ -50,11 +54,12 @@ impl Liveness {
             initial: 0,
         };
         let mut first_atoms = Vec::new();
-        for cuts in &mut cuts {
+        for (root, cuts) in cuts.iter_mut().enumerate() {
             cuts.sort_unstable();
             cuts.dedup();
             first_atoms.push(model.atoms.len());
-            let atom = |ends: &[u64]| Atom { bytes: ends[1] - ends[0], users: Some(Vec::new()) };
+            let atom =
+                |ends: &[u64]| Atom { bytes: ends[1] - ends[0], root, users: Some(Vec::new()) };
             model.atoms.extend(cuts.windows(2).map(atom));
         }
         let mut left = MAX_RUNS;
@@ -133,6 +138,53 @@ impl Liveness {
             peak = peak.max(during);
         }
         peak
+    }
+
+    /// The peak when streams drift apart: the heaviest set of atoms that can be in use at once.
+    ///
+    /// Atoms that meet pair by pair must lie apart only if none can move, so each counts only in its
+    /// first storage, and not in views or parts that may be copies.
+    pub fn peak_on_streams(&self, analysis: &Analysis, order: &Order) -> u64 {
+        let mut shapes = Shapes::with_streams(order.streams.len());
+        for (index, atom) in self.atoms.iter().enumerate() {
+            let (bytes, end) = (0..atom.bytes as i64, self.steps.len() as i64);
+            let storage = &analysis.storages[atom.root];
+            let is_written = storage.role != Role::Lifelong && !storage.is_preloaded;
+            let born = storage.users.first().copied().filter(|_| is_written).unwrap_or(0);
+            let users = (storage.role == Role::Intermediate).then_some(&storage.users[..]);
+            let (time, free_from) = match users {
+                Some([]) => continue,
+                Some(users @ [.., last]) => {
+                    // A kernel that may overwrite the atom can have its bytes as it starts.
+                    let may_overwrite = |kernel: usize| {
+                        let mut inputs =
+                            self.steps[kernel].overwrites.iter().flat_map(|way| &way.1);
+                        inputs.any(|&input| self.contents[input].binary_search(&index).is_ok())
+                    };
+                    let last_users = order.last_users(users);
+                    let too_early = |&kernel: &usize| {
+                        let is_done = |&user: &usize| {
+                            order.ends_before(user, kernel)
+                                || (user == kernel && may_overwrite(kernel))
+                        };
+                        !last_users.iter().all(is_done)
+                    };
+                    (
+                        born as i64..*last as i64 + i64::from(!may_overwrite(*last)),
+                        order.free_from(too_early),
+                    )
+                }
+                None => (born as i64..end, vec![end; order.streams.len()]),
+            };
+            if !time.is_empty() {
+                let horizon = free_from.iter().copied().fold(time.end, i64::max);
+                let piece =
+                    Piece { horizon, stream: order.stream_of[born], ..Piece::new(time, bytes) };
+                shapes.add_item(Item { size: piece.to, alignment: 1, fixed: None, hint: None });
+                shapes.add_piece(piece, &free_from);
+            }
+        }
+        peak(&shapes).into_iter().map(|piece| shapes.pieces[piece].to as u64).sum()
     }
 
     /// What some kernel needs by itself, whatever the order.

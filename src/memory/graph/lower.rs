@@ -121,13 +121,7 @@ impl Graph {
         let last_users = order.last_users(&storage.users);
         let too_early =
             |&kernel: &usize| !last_users.iter().all(|&user| order.ends_before(user, kernel));
-        let free_from: Vec<i64> = (order.streams.iter())
-            .map(|kernels| {
-                kernels[..kernels.partition_point(too_early)]
-                    .last()
-                    .map_or(0, |&kernel| kernel as i64 + 1)
-            })
-            .collect();
+        let free_from = order.free_from(too_early);
         piece.horizon = free_from.iter().copied().fold(piece.upper, i64::max);
         (piece, free_from)
     }

@@ -45,6 +45,16 @@ impl Order {
         first < self.clocks[second * self.streams.len() + self.stream_of[first]] as usize
     }
 
+    /// For each stream, the time after its last kernel that is `too_early`.
+    pub fn free_from(&self, too_early: impl Fn(&usize) -> bool) -> Vec<i64> {
+        let after = |kernels: &Vec<usize>| {
+            kernels[..kernels.partition_point(&too_early)]
+                .last()
+                .map_or(0, |&kernel| kernel as i64 + 1)
+        };
+        self.streams.iter().map(after).collect()
+    }
+
     /// Of ascending `users`, the last on each stream; the others end before those.
     pub fn last_users(&self, users: &[usize]) -> Vec<usize> {
         let mut last: Vec<usize> = Vec::new();
