@@ -165,6 +165,9 @@
 // The search is kept to what ReaLHF can run.
 #define PLANSMITH_PLACEMENT_TARGET_REALHF 3
 
+// The search is kept to what NeMo-RL can run.
+#define PLANSMITH_PLACEMENT_TARGET_NEMO_RL 4
+
 // The most dimensions of a shape.
 #define PLANSMITH_RUNTIME_MAX_RANK 8
 
@@ -298,6 +301,9 @@ typedef struct plansmith_runtime plansmith_runtime;
 
 // A graph and the host's code for it. The caller frees it with plansmith_runtime_program_free.
 typedef struct plansmith_runtime_program plansmith_runtime_program;
+
+// A training job: a model, a batch and a cluster. It never changes.
+typedef struct plansmith_train_job plansmith_train_job;
 
 // The configurations to choose from. It never changes. The caller frees it with
 // plansmith_tuning_space_free, at any time: a tuner keeps what it needs.
@@ -809,7 +815,7 @@ typedef struct plansmith_placement_entry {
   uint32_t dp;
   // Tensor-parallel degree.
   uint32_t tp;
-  // Pipeline-parallel degree.
+  // Pipeline-parallel degree. The context-parallel degree is gpus / (dp * tp * pp).
   uint32_t pp;
   // If false, plansmith_placement_plan_gpu_ids tells its GPUs.
   bool is_consecutive;
@@ -1349,6 +1355,19 @@ plansmith_code plansmith_estimate_table_to_json(const struct plansmith_estimate_
 plansmith_code plansmith_estimate_json(const char *csv,
                                        char **result,
                                        struct plansmith_error **error);
+
+// Counts the parameters, cache and FLOPs of the model in a config.json's text, for a sequence of
+// `tokens`; 0 means 32,768.
+plansmith_code plansmith_llm_sizes_parse(const char *json,
+                                         uint32_t tokens,
+                                         struct plansmith_report **report,
+                                         struct plansmith_error **error);
+
+// The same for a config.json, its folder, a preset, or a name in the Hugging Face cache.
+plansmith_code plansmith_llm_sizes_load(const char *file,
+                                        uint32_t tokens,
+                                        struct plansmith_report **report,
+                                        struct plansmith_error **error);
 
 // Evaluates a mapping; NULL means the one that the problem's files gave. An invalid mapping is a
 // result, not an error.
@@ -2012,6 +2031,11 @@ plansmith_code plansmith_placement_answer_to_json(const struct plansmith_placeme
                                                   char **json,
                                                   struct plansmith_error **error);
 
+// The same, to be read by JSON pointer, as in "/allocations/0/calls/2/placement/ep".
+plansmith_code plansmith_placement_answer_report(const struct plansmith_placement_answer *answer,
+                                                 struct plansmith_report **report,
+                                                 struct plansmith_error **error);
+
 // Sets the defaults. Pass sizeof *layout as the size.
 plansmith_code plansmith_placement_layout_init(struct plansmith_placement_layout *layout,
                                                size_t size);
@@ -2105,6 +2129,24 @@ plansmith_code plansmith_placement_job_parse(const char *yaml,
 plansmith_code plansmith_placement_job_load(const char *file,
                                             struct plansmith_placement_job **job,
                                             struct plansmith_error **error);
+
+// Reads a job from the text of a framework's resolved config, overrides or console log; nothing in
+// it is executed. `given` is a part of a job, as YAML or JSON, with what the run does not say.
+plansmith_code plansmith_placement_job_from_run(const char *run,
+                                                const char *given,
+                                                struct plansmith_placement_job **job,
+                                                struct plansmith_error **error);
+
+// The same from a file.
+plansmith_code plansmith_placement_job_from_run_file(const char *file,
+                                                     const char *given,
+                                                     struct plansmith_placement_job **job,
+                                                     struct plansmith_error **error);
+
+// The job's file, as JSON.
+plansmith_code plansmith_placement_job_to_json(const struct plansmith_placement_job *job,
+                                               char **json,
+                                               struct plansmith_error **error);
 
 // Frees a job.
 void plansmith_placement_job_free(struct plansmith_placement_job *job);
@@ -2513,6 +2555,46 @@ plansmith_code plansmith_runtime_release(const struct plansmith_runtime *runtime
 
 // Frees a runtime, and its memory through the host's callbacks.
 void plansmith_runtime_free(struct plansmith_runtime *runtime);
+
+// Reads a job from YAML or JSON text. Paths in it start at the working directory.
+plansmith_code plansmith_train_job_parse(const char *yaml,
+                                         struct plansmith_train_job **job,
+                                         struct plansmith_error **error);
+
+// Reads a job from a YAML or JSON file. Paths in it start at its folder.
+plansmith_code plansmith_train_job_load(const char *file,
+                                        struct plansmith_train_job **job,
+                                        struct plansmith_error **error);
+
+// Frees a job.
+void plansmith_train_job_free(struct plansmith_train_job *job);
+
+// Finds the fastest layouts that fit. `options` is NULL, or a JSON object such as {"plans": 3}.
+plansmith_code plansmith_train_job_search(const struct plansmith_train_job *job,
+                                          const char *options,
+                                          const struct plansmith_control *control,
+                                          struct plansmith_report **report,
+                                          struct plansmith_error **error);
+
+// The same search, as one self-contained page. `options` may be NULL.
+plansmith_code plansmith_train_job_to_html(const struct plansmith_train_job *job,
+                                           const char *options,
+                                           const struct plansmith_control *control,
+                                           char **html,
+                                           struct plansmith_error **error);
+
+// Finds the best layout on clusters of several sizes.
+plansmith_code plansmith_train_job_sweep(const struct plansmith_train_job *job,
+                                         const struct plansmith_control *control,
+                                         struct plansmith_report **report,
+                                         struct plansmith_error **error);
+
+// The most promising layouts, for a tuner that minimises the step's seconds: its space is at
+// "/configs", and its prior at "/prior".
+plansmith_code plansmith_train_job_tuning(const struct plansmith_train_job *job,
+                                          const struct plansmith_control *control,
+                                          struct plansmith_report **report,
+                                          struct plansmith_error **error);
 
 // Sets the defaults. Pass sizeof *command as the size.
 plansmith_code plansmith_tuning_command_init(struct plansmith_tuning_command *command, size_t size);

@@ -7,10 +7,12 @@ pub mod checkpoint;
 pub mod estimate;
 pub mod graph;
 pub mod job;
+pub mod llm;
 pub mod mapping;
 pub mod memory;
 pub mod placement;
 pub mod runtime;
+pub mod train;
 pub mod tuning;
 
 #[cfg(feature = "cli")]

@@ -18,8 +18,10 @@ use serde_json::json;
 /// What grows, its usual size, and the work, which says how it ended.
 type Case = (&'static str, usize, fn(usize) -> String);
 
-const CASES: [Case; 8] = [
+const CASES: [Case; 10] = [
     ("GPUs in a 70B PPO job", 1024, place_job),
+    ("GPUs in a DeepSeek-V3 GRPO job", 1024, place_experts),
+    ("GPUs that train a 405B model", 2048, train_dense),
     ("calls on 256 GPUs", 6, place_calls),
     ("rows estimated", 2000, estimate_rows),
     ("stages checkpointed", 100, checkpoint_chain),
@@ -74,6 +76,28 @@ fn place_job(gpus: usize) -> String {
     });
     let job = plansmith::job::Job::parse(&job.to_string()).unwrap();
     placement_gap(&job.search(None, &Default::default(), &control()).unwrap().solution)
+}
+
+fn place_experts(gpus: usize) -> String {
+    let job = json!({
+        "algorithm": "grpo",
+        "models": {"actor": "deepseek-v3"},
+        "batch": {"prompts": gpus / 2, "samples_per_prompt": 16, "prompt_tokens": 256, "response_tokens": 4000},
+        "cluster": {"gpu": "H100", "nodes": gpus / 8},
+    });
+    let job = plansmith::job::Job::parse(&job.to_string()).unwrap();
+    let control = control().with_seconds(3.0);
+    placement_gap(&job.search(None, &Default::default(), &control).unwrap().solution)
+}
+
+fn train_dense(gpus: usize) -> String {
+    let job = json!({
+        "model": "llama-3.1-405b",
+        "batch": {"global_batch": gpus / 8, "seq_len": 8192},
+        "cluster": {"gpu": "H100", "nodes": gpus / 8},
+    });
+    let job = plansmith::train::Job::parse(&job.to_string()).unwrap();
+    format!(", {}", job.search(&Default::default(), &control()).unwrap().summary.status)
 }
 
 /// A binary tree of calls that scale less than linearly.

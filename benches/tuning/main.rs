@@ -1,11 +1,12 @@
 //! The tuner on measured tables, by the method of the reference results, and its speed.
 //!
-//!     cargo bench --bench tuning -- [--trees]
+//!     cargo bench --bench tuning -- [--trees | --priors]
 //!
 //! The peers' trial counts are the recorded ones; they do not depend on the machine.
 
 #[path = "../common.rs"]
 mod common;
+mod priors;
 #[path = "../../tests/tuning/tables.rs"]
 mod tables;
 
@@ -46,6 +47,28 @@ fn trials(seeds: Range<u64>, strategy: Strategy) {
     }
 }
 
+fn trials_with_priors() {
+    let Some((tables, peers)) = tables::load() else { return };
+    let mut ratios = Vec::new();
+    for mut table in tables {
+        table.prior = priors::seconds(&table);
+        if table.prior.is_some() {
+            let [ours, _] = table.median_trials(0..20, Strategy::Gaussian);
+            let theirs = peers["tables"][&table.name]["deepspeed"]["median_trials_to_5pct"]
+                .as_f64()
+                .unwrap();
+            println!("  {:26} {ours:5} trials to 5%, DeepSpeed {theirs}", table.name);
+            ratios.push(ours / theirs);
+        }
+    }
+    assert!(!ratios.is_empty(), "run scripts/fit first");
+    let ratio = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
+    println!(
+        "with held-out estimates: {ratio:.2} of DeepSpeed's trials (target 0.33: {})",
+        verdict(ratio <= 1.0 / 3.0)
+    );
+}
+
 /// A list with ten choices for each of `keys` parameters, as text.
 fn listed(keys: u32) -> String {
     let config = |index: usize| {
@@ -76,6 +99,9 @@ fn speed(keys: u32, results: usize) -> (f64, f64) {
 }
 
 fn main() {
+    if std::env::args().any(|word| word == "--priors") {
+        return trials_with_priors();
+    }
     let ask = speed(4, 100).1 * 1e3;
     println!("ask, 100 results of 10,000: {ask:.1} ms (target 20 ms: {})", verdict(ask < 20.0));
     let (reading, ask) = speed(6, 1000);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "placement.hpp"
+#include "report.hpp"
 
 namespace plansmith::placement {
 
@@ -11,6 +12,7 @@ enum class Target : std::int32_t {
   areal = PLANSMITH_PLACEMENT_TARGET_AREAL,
   verl = PLANSMITH_PLACEMENT_TARGET_VERL,
   realhf = PLANSMITH_PLACEMENT_TARGET_REALHF,
+  nemo_rl = PLANSMITH_PLACEMENT_TARGET_NEMO_RL,
 };
 
 using CallEstimate = plansmith_placement_call_estimate;
@@ -35,6 +37,7 @@ class Answer : public detail::Owner<plansmith_placement_answer, plansmith_placem
   double speedup_over_current() const {
     return detail::value<double>(plansmith_placement_answer_speedup_over_current, get());
   }
+  Report report() const { return Report(Report::made(plansmith_placement_answer_report, get())); }
   std::string settings() const { return detail::text(plansmith_placement_answer_settings, get()); }
   std::string to_html() const { return detail::text(plansmith_placement_answer_to_html, get()); }
   std::string to_json() const { return detail::text(plansmith_placement_answer_to_json, get()); }
@@ -57,7 +60,15 @@ class Job : public detail::Owner<plansmith_placement_job, plansmith_placement_jo
   using Owner::Owner;
   static Job parse(const std::string &yaml) { return Job(made(plansmith_placement_job_parse, yaml.c_str())); }
   static Job load(const std::string &file) { return Job(made(plansmith_placement_job_load, file.c_str())); }
+  // From a framework's resolved config, overrides or log. `given` is a part of a job, with what the run does not say.
+  static Job from_run(const std::string &run, const std::string &given = "") {
+    return Job(made(plansmith_placement_job_from_run, run.c_str(), given.c_str()));
+  }
+  static Job from_run_file(const std::string &file, const std::string &given = "") {
+    return Job(made(plansmith_placement_job_from_run_file, file.c_str(), given.c_str()));
+  }
 
+  std::string to_json() const { return detail::text(plansmith_placement_job_to_json, get()); }
   Job with_current(const Plan &plan) const {
     return Job(made(plansmith_placement_job_with_current, get(), plan.get()));
   }

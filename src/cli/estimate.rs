@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use super::output::{Output, bytes, table};
 use crate::Result;
-use crate::estimate::{ACCURACY, Breakdown, Estimates};
+use crate::estimate::{Breakdown, Estimates};
+use crate::formats::plot::printable;
 
 /// Estimate the time and memory of LLM training or generation runs
 #[derive(clap::Args)]
@@ -17,24 +18,23 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     let estimates = Estimates::load(&arguments.runs)?;
-    output.print(|| estimates.to_json(), || describe(&estimates))?;
+    output.stream(|writer| estimates.write_json(writer), || describe(&estimates))?;
     Ok(true)
 }
 
 /// The three largest parts, as shares.
 fn largest_parts(breakdown: &Breakdown) -> String {
-    let mut parts: Vec<_> = breakdown.iter().collect();
-    parts.sort_by(|a, b| b.1.total_cmp(&a.1));
     let share = |&(name, amount): &(&str, f64)| {
         format!("{name} {:.0}%", 100.0 * amount / breakdown.total())
     };
-    parts.iter().take(3).map(share).collect::<Vec<_>>().join(", ")
+    breakdown.largest().iter().take(3).map(share).collect::<Vec<_>>().join(", ")
 }
 
 fn describe(estimates: &Estimates) -> String {
     let rows = estimates.rows.iter().map(|row| {
         vec![
             row.line.to_string(),
+            format!("{:.2}B", row.parameters as f64 / 1e9),
             format!("{:.3} s", row.time_s),
             bytes(row.memory_bytes),
             if row.fits { "yes" } else { "no" }.into(),
@@ -43,13 +43,13 @@ fn describe(estimates: &Estimates) -> String {
         ]
     });
     let mut report = table(
-        &["line", "time", "memory", "fits", "most of the time", "most of the memory"],
-        6,
+        &["line", "model", "time", "memory", "fits", "most of the time", "most of the memory"],
+        7,
         rows,
     );
 
     let mut assumed: BTreeMap<&str, BTreeMap<&str, usize>> = BTreeMap::new();
-    for (column, value) in estimates.rows.iter().flat_map(|row| &row.assumed) {
+    for (column, value) in estimates.rows.iter().flat_map(|row| row.assumed.iter()) {
         *assumed.entry(column).or_default().entry(value).or_default() += 1;
     }
     if !assumed.is_empty() {
@@ -60,5 +60,11 @@ fn describe(estimates: &Estimates) -> String {
             values.iter().map(|(value, rows)| format!("{value} ({rows})")).collect();
         report += &format!("\n  {column}: {}", values.join(", "));
     }
-    format!("{report}\n\n{ACCURACY}")
+    if !estimates.labels.is_empty() {
+        report += &format!(
+            "\n\nColumns that were not read: {}.",
+            printable(&estimates.labels.join(", "))
+        );
+    }
+    format!("{report}\n\n{}", estimates.accuracy)
 }

@@ -8,7 +8,9 @@ mod checkpoint;
 mod estimate;
 mod map;
 mod memory;
+mod model;
 mod place;
+mod train;
 mod tune;
 
 use std::ffi::OsString;
@@ -35,6 +37,8 @@ const EXIT_STATUSES: &str =
 enum Command {
     Place(place::Arguments),
     Estimate(estimate::Arguments),
+    Model(model::Arguments),
+    Train(train::Arguments),
     Checkpoint(checkpoint::Arguments),
     Map(map::Arguments),
     Memory(memory::Arguments),
@@ -55,6 +59,8 @@ pub fn main(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 
     let answered = match &arguments.command {
         Command::Place(arguments) => place::run(arguments, output),
         Command::Estimate(arguments) => estimate::run(arguments, output),
+        Command::Model(arguments) => model::run(arguments, output),
+        Command::Train(arguments) => train::run(arguments, output),
         Command::Checkpoint(arguments) => checkpoint::run(arguments, output),
         Command::Map(arguments) => map::run(arguments, output),
         Command::Memory(arguments) => memory::run(arguments, output),

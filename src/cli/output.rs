@@ -24,8 +24,22 @@ impl Output {
         json: impl FnOnce() -> String,
         for_people: impl FnOnce() -> String,
     ) -> Result<()> {
-        let report = if self.json { json() } else { for_people() };
-        match writeln!(io::stdout(), "{}", report.trim_end()) {
+        self.stream(|writer| writer.write_all(json().trim_end().as_bytes()), for_people)
+    }
+
+    /// Like [`Self::print`], for JSON that is too large to hold as text.
+    pub(super) fn stream(
+        self,
+        json: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+        for_people: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let mut writer = io::BufWriter::new(io::stdout());
+        let written = if self.json {
+            json(&mut writer)
+        } else {
+            writer.write_all(for_people().trim_end().as_bytes())
+        };
+        match written.and_then(|()| writeln!(writer)).and_then(|()| writer.flush()) {
             // A reader such as `head` has seen enough.
             Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             // The terminal has hung up, and there may be files left to write.

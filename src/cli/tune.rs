@@ -100,50 +100,73 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
         parallel: arguments.parallel,
         ..Command::new(&arguments.command, folder)
     };
-    command.check()?;
-    let seconds = arguments.seconds.unwrap_or(f64::INFINITY);
-    ensure!(seconds >= 0.0, "the time limit is {seconds} seconds; it must be 0 or more");
-    std::fs::create_dir_all(folder).map_err(|cause| files::io_error(folder, cause))?;
-    let plot = &arguments.plot.clone().unwrap_or_else(|| folder.join("convergence.svg"));
-    output::reserve(
-        &[folder.join("journal.jsonl"), folder.join("best.json"), plot.clone()].map(Some),
-    )?;
-    let words = command.words.iter().map(Path::new);
-    words
-        .chain([&*arguments.space])
-        .chain(arguments.prior.as_deref())
-        .try_for_each(outputs::check_input)?;
-    let of = command.metric.as_ref().map_or(String::new(), |name| format!("{name} of "));
-    let label = of + &command.words.join(" ");
-    let goal = |stored: Option<Goal>, trials: &[Trial]| {
-        let earlier = || stored.or_else(|| goal_of_best_file(folder, &space, trials));
-        Ok(arguments.goal.is_none().then(earlier).flatten().unwrap_or(options.goal))
+    let trials = Trials {
+        command,
+        folder,
+        plot: arguments.plot.as_deref(),
+        seconds: arguments.seconds.unwrap_or(f64::INFINITY),
+        inputs: [&*arguments.space].into_iter().chain(arguments.prior.as_deref()).collect(),
+        keeps_stored_goal: arguments.goal.is_none(),
     };
-    let mut tuner =
-        Tuner::resume_with(&space, &options, &folder.join("journal.jsonl"), &label, goal)?;
-    if tuner.results_left_out() > 0 {
-        let count = tuner.results_left_out();
-        output::note(
-            "note",
-            format!("{count} results are of configurations that the space no longer has"),
-        );
-    }
-    if !tuner.trials().is_empty() {
-        output::note(
-            "resuming",
-            format!("{} results in {}", tuner.trials().len(), folder.display()),
-        );
-    }
-    run_trials(&command, &mut tuner, seconds)?;
+    trials.run(&space, &options, output)
+}
 
-    if let Some(best) = tuner.best() {
-        files::write(&folder.join("best.json"), format!("{:#}\n", space.value(best.index)))?;
-        files::write(plot, tuner.to_svg())?;
-    } else if output.json {
-        output::note("warning", describe(&tuner, folder, plot));
+/// A run of the tuner from the command, with its folder of results.
+pub(super) struct Trials<'a> {
+    pub(super) command: Command,
+    pub(super) folder: &'a Path,
+    pub(super) plot: Option<&'a Path>,
+    pub(super) seconds: f64,
+    /// The files that were read, which no output may overwrite.
+    pub(super) inputs: Vec<&'a Path>,
+    /// Whether a journal's goal wins over that of the options.
+    pub(super) keeps_stored_goal: bool,
+}
+
+impl Trials<'_> {
+    pub(super) fn run(self, space: &Space, options: &Options, output: Output) -> Result<bool> {
+        let Self { command, folder, plot, seconds, inputs, keeps_stored_goal } = self;
+        command.check()?;
+        ensure!(seconds >= 0.0, "the time limit is {seconds} seconds; it must be 0 or more");
+        std::fs::create_dir_all(folder).map_err(|cause| files::io_error(folder, cause))?;
+        let plot = &plot.map_or_else(|| folder.join("convergence.svg"), PathBuf::from);
+        output::reserve(
+            &[folder.join("journal.jsonl"), folder.join("best.json"), plot.clone()].map(Some),
+        )?;
+        let words = command.words.iter().map(Path::new);
+        words.chain(inputs).try_for_each(outputs::check_input)?;
+        let of = command.metric.as_ref().map_or(String::new(), |name| format!("{name} of "));
+        let label = of + &command.words.join(" ");
+        let goal = |stored: Option<Goal>, trials: &[Trial]| {
+            let earlier = || stored.or_else(|| goal_of_best_file(folder, space, trials));
+            Ok(keeps_stored_goal.then(earlier).flatten().unwrap_or(options.goal))
+        };
+        let mut tuner =
+            Tuner::resume_with(space, options, &folder.join("journal.jsonl"), &label, goal)?;
+        if tuner.results_left_out() > 0 {
+            let count = tuner.results_left_out();
+            output::note(
+                "note",
+                format!("{count} results are of configurations that the space no longer has"),
+            );
+        }
+        if !tuner.trials().is_empty() {
+            output::note(
+                "resuming",
+                format!("{} results in {}", tuner.trials().len(), folder.display()),
+            );
+        }
+        run_trials(&command, &mut tuner, seconds)?;
+
+        if let Some(best) = tuner.best() {
+            files::write(&folder.join("best.json"), format!("{:#}\n", space.value(best.index)))?;
+            files::write(plot, tuner.to_svg())?;
+        } else if output.json {
+            output::note("warning", describe(&tuner, folder, plot));
+        }
+        output.print(|| tuner.to_json(), || describe(&tuner, folder, plot))?;
+        Ok(tuner.best().is_some())
     }
-    output.print(|| tuner.to_json(), || describe(&tuner, folder, plot))?;
-    Ok(tuner.best().is_some())
 }
 
 /// A journal of version 1 holds no goal, but the `best.json` beside it shows one.

@@ -10,8 +10,10 @@ mod support;
 
 mod checkpoint;
 mod estimate;
+mod llm;
 mod mapping;
 mod memory;
 mod placement;
 mod runtime;
+mod train;
 mod tuning;

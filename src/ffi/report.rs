@@ -8,7 +8,7 @@ use crate::{Report, Result};
 
 /// What the command prints with --json. Its parts are named by JSON pointers (RFC 6901), such as
 /// "/rows/0/time_s". It never changes.
-pub struct plansmith_report(pub(super) Report);
+pub struct plansmith_report(pub(in crate::ffi) Report);
 
 /// `pointer` must be NULL or a C string.
 unsafe fn read<T>(

@@ -7,6 +7,7 @@ pub(crate) mod json;
 pub(crate) mod lenient;
 pub(crate) mod libconfig;
 pub(crate) mod outputs;
+pub(crate) mod page;
 pub(crate) mod plot;
 pub(crate) mod quantity;
 pub(crate) mod spelling;

@@ -16,6 +16,20 @@ pub(crate) fn near_miss<'a>(
     known.into_iter().map(distance).filter(|found| found.0 <= slips).min().map(|found| found.1)
 }
 
+/// What a word stands for, whatever its case and separators.
+pub(crate) fn one_of<T: Copy>(word: &str, known: &[(&str, T)]) -> crate::Result<T> {
+    let found = known.iter().find(|(name, _)| letters(name) == letters(word));
+    found.map(|&(_, value)| value).ok_or_else(|| {
+        let names: Vec<&str> = known.iter().map(|&(name, _)| name).collect();
+        crate::Error::invalid(format!("{word:?} is none of {}", names.join(", ")))
+    })
+}
+
+/// The first word that stands for a value.
+pub(crate) fn name_of<T: PartialEq>(value: T, known: &[(&'static str, T)]) -> &'static str {
+    known.iter().find(|(_, known)| *known == value).map_or("", |(name, _)| name)
+}
+
 fn letters(name: &str) -> String {
     name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

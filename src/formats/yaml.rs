@@ -123,6 +123,21 @@ pub(crate) fn to_json(file: &str, text: &str) -> Result<serde_json::Value> {
     }
 }
 
+/// A user's file that may be YAML or JSON; `path`, if it has one, names it in errors.
+pub(crate) fn document(text: &str, path: Option<&std::path::Path>) -> Result<serde_json::Value> {
+    let name = path.map_or("job".into(), std::path::Path::to_string_lossy);
+    match is_json(text) {
+        true => super::json::parse(text).map_err(|error| error.at(name)),
+        false => to_json(&name, text),
+    }
+}
+
+/// YAML's `{key: value}` differs from JSON in its first key.
+pub(crate) fn is_json(text: &str) -> bool {
+    let rest = text.trim_start_matches('\u{feff}').trim_start().strip_prefix(['{', '[']);
+    rest.is_some_and(|rest| !rest.trim_start().starts_with(char::is_alphabetic))
+}
+
 /// The documents in `text` that are not empty; `file` names it in errors.
 pub(crate) fn parse(file: &str, text: &str) -> Result<Vec<Node>> {
     let mut builder = Builder::default();

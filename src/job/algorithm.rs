@@ -1,97 +1,193 @@
 //! The call graphs of the usual algorithms.
 
-use super::{Batch, Call, Role};
-use crate::Result;
-use crate::base::error::{bail, ensure};
+use super::{Call, Job, Target};
+use crate::base::error::ensure;
+use crate::formats::spelling;
 use crate::placement::Kind;
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Algorithm {
     Ppo,
     Grpo,
+    Dapo,
+    Gspo,
+    Rloo,
+    ReinforcePlusPlus,
     Dpo,
     Remax,
     /// The job lists its own calls.
     Custom,
 }
 
+const NAMES: [(&str, Algorithm); 10] = [
+    ("ppo", Algorithm::Ppo),
+    ("grpo", Algorithm::Grpo),
+    ("dapo", Algorithm::Dapo),
+    ("gspo", Algorithm::Gspo),
+    ("rloo", Algorithm::Rloo),
+    ("reinforce++", Algorithm::ReinforcePlusPlus),
+    ("dpo", Algorithm::Dpo),
+    ("remax", Algorithm::Remax),
+    ("custom", Algorithm::Custom),
+    ("reinforce_plus_plus", Algorithm::ReinforcePlusPlus),
+];
+
 impl Algorithm {
     pub(super) fn named(name: &str) -> Result<Self> {
-        Ok(match &*name.to_lowercase() {
-            "ppo" => Self::Ppo,
-            "grpo" => Self::Grpo,
-            "dpo" => Self::Dpo,
-            "remax" => Self::Remax,
-            "custom" => Self::Custom,
-            _ => bail!(
-                "algorithm: {name:?} is none of ppo, grpo, dpo and remax; for another, list its calls"
-            ),
+        spelling::one_of(name, &NAMES).map_err(|error| {
+            Error::invalid(format!("algorithm: {error}; for another, list its calls"))
         })
     }
 
+    pub(super) fn name(self) -> &'static str {
+        spelling::name_of(self, &NAMES)
+    }
+
+    /// Whether its advantages compare the samples of a prompt.
+    pub(super) fn has_groups(self) -> bool {
+        matches!(self, Self::Grpo | Self::Dapo | Self::Gspo | Self::Rloo)
+    }
+
     /// The models that it can use, and for each whether it has the actor's shape unless stated.
+    /// DAPO and GSPO have no KL term.
     pub(super) fn roles(self) -> &'static [(&'static str, bool)] {
         match self {
             Self::Ppo => &[("actor", false), ("critic", true), ("ref", true), ("reward", false)],
-            Self::Grpo | Self::Remax => &[("actor", false), ("ref", true), ("reward", false)],
+            Self::Dapo | Self::Gspo => &[("actor", false), ("ref", false), ("reward", false)],
             Self::Dpo => &[("actor", false), ("ref", true)],
             Self::Custom => &[],
+            _ => &[("actor", false), ("ref", true), ("reward", false)],
         }
     }
+}
 
-    /// With a lag, generation may use weights that are so many steps old.
-    pub(super) fn calls(self, roles: &[Role], batch: &Batch, lag: u32) -> Result<Vec<Call>> {
-        let has = |name: &str| roles.iter().any(|role| role.name == name);
-        ensure!(has("actor"), "models: there is no actor");
-        ensure!(self != Self::Ppo || has("critic"), "models: ppo needs a critic");
-        ensure!(self != Self::Dpo || lag == 0, "lag: dpo generates nothing, so it has no lag");
+impl Job {
+    /// The same job as this framework runs it.
+    pub(super) fn under(&self, framework: Option<Target>) -> Result<Self> {
+        let mut job = Self { framework, ..self.clone() };
+        if job.algorithm != Algorithm::Custom {
+            job.calls = job.usual_calls()?;
+        }
+        Ok(job)
+    }
 
-        let mut calls: Vec<Call> = Vec::new();
-        let mut add = |name: &str, role: &str, kind, sequences, after: &[(&str, u32)]| {
-            let Some(role) = roles.iter().position(|known| known.name == role) else { return };
-            let mut after: Vec<_> =
-                after.iter().map(|&(name, lag)| (name.to_string(), lag)).collect();
-            if kind == Kind::Train {
-                after.extend(
-                    calls
-                        .iter()
-                        .filter(|call| call.kind != Kind::Train)
-                        .map(|call| (call.name.clone(), 0)),
-                );
-            }
-            // One engine runs one batch at a time.
-            after.push((name.into(), 1));
-            calls.push(Call {
-                name: name.into(),
-                role,
-                kind,
-                sequences,
-                after,
-                measured: Default::default(),
-            });
+    /// The algorithm that a list of calls spells out, if it has the usual names and no lag.
+    pub(super) fn spelled_out(&self) -> Option<Self> {
+        let algorithm = match self.call_named("critic_train") {
+            Some(_) => Algorithm::Ppo,
+            None => Algorithm::Grpo,
         };
+        let usual = Self { algorithm, ..self.clone() }.under(None).ok()?;
+        let is_usual = |call: &Call| {
+            let twin = usual.call_named(&call.name).map(|at| &usual.calls[at]);
+            twin.is_some_and(|it| {
+                (it.role, it.kind, it.sequences) == (call.role, call.kind, call.sequences)
+            })
+        };
+        let is_listed =
+            |call: &Call| call.name == "actor_inf" || self.call_named(&call.name).is_some();
+        (self.lag == 0 && self.calls.iter().all(is_usual) && usual.calls.iter().all(is_listed))
+            .then_some(usual)
+    }
 
-        let all = batch.sequences();
-        let fresh_weights = [("actor_train", 1 + lag)];
-        let responses = if self == Self::Dpo { &[][..] } else { &[("actor_gen", 0)] };
-        if self != Self::Dpo {
-            add("actor_gen", "actor", Kind::Generate, all, &fresh_weights);
+    /// With a lag, a step's generation makes a later step's batch. So it runs beside the training of
+    /// an earlier batch, and every step is alike, with no start-up to average out.
+    fn usual_calls(&self) -> Result<Vec<Call>> {
+        let role = |name: &str| self.roles.iter().position(|role| role.name == name);
+        let (algorithm, batch) = (self.algorithm, &self.batch);
+        ensure!(role("actor").is_some(), "models: there is no actor");
+        ensure!(
+            algorithm != Algorithm::Ppo || role("critic").is_some(),
+            "models: ppo needs a critic"
+        );
+        ensure!(
+            algorithm != Algorithm::Dpo || self.lag == 0,
+            "lag: dpo generates nothing, so it has no lag"
+        );
+
+        let (all, generates) = (batch.sequences(), algorithm != Algorithm::Dpo);
+        let is_greedy = algorithm == Algorithm::Remax;
+        let takes_old_log_probs = generates && self.framework != Some(Target::Realhf);
+        let listed = [
+            ("actor_gen", "actor", Kind::Generate, batch.generated_sequences(), generates),
+            ("greedy_gen", "actor", Kind::Generate, batch.prompts, is_greedy),
+            ("greedy_reward_inf", "reward", Kind::Inference, batch.prompts, is_greedy),
+            ("reward_inf", "reward", Kind::Inference, batch.generated_sequences(), true),
+            ("ref_inf", "ref", Kind::Inference, all, true),
+            ("critic_inf", "critic", Kind::Inference, all, true),
+            ("actor_inf", "actor", Kind::Inference, all, takes_old_log_probs),
+            ("actor_train", "actor", Kind::Train, all, true),
+            ("critic_train", "critic", Kind::Train, all, true),
+        ];
+        let call = |&(name, model, kind, sequences, runs): &(&str, &str, Kind, u32, bool)| {
+            let role = role(model).filter(|_| runs)?;
+            Some(Call { name: name.into(), role, kind, sequences, after: Vec::new(), leader: None })
+        };
+        let mut calls: Vec<Call> = listed.iter().filter_map(call).collect();
+        for index in 0..calls.len() {
+            calls[index].after = self.waits_of(&calls, index);
+            let leader = self.engine_of(&calls[index]);
+            calls[index].leader = calls.iter().position(|call| Some(&*call.name) == leader);
         }
-        if self == Self::Remax {
-            add("greedy_gen", "actor", Kind::Generate, batch.prompts, &fresh_weights);
-            add(
-                "greedy_reward_inf",
-                "reward",
-                Kind::Inference,
-                batch.prompts,
-                &[("greedy_gen", 0)],
-            );
-        }
-        add("reward_inf", "reward", Kind::Inference, all, responses);
-        add("ref_inf", "ref", Kind::Inference, all, responses);
-        add("critic_inf", "critic", Kind::Inference, all, &[("actor_gen", 0), ("critic_train", 1)]);
-        add("actor_train", "actor", Kind::Train, all, &[]);
-        add("critic_train", "critic", Kind::Train, all, &[]);
         Ok(calls)
+    }
+
+    fn waits_of(&self, calls: &[Call], index: usize) -> Vec<(String, u32)> {
+        let (call, stale) = (&calls[index], u32::from(self.lag > 0));
+        let named = |keep: &dyn Fn(&Call) -> bool, lag: u32| {
+            calls
+                .iter()
+                .filter(|other| keep(other))
+                .map(|other| (other.name.clone(), lag))
+                .collect::<Vec<_>>()
+        };
+        let is_greedy = |call: &Call| call.name.starts_with("greedy");
+        let mut after = match call.kind {
+            Kind::Generate => Vec::new(),
+            Kind::Inference => named(
+                &|other| other.kind == Kind::Generate && is_greedy(other) == is_greedy(call),
+                stale,
+            ),
+            Kind::Train => {
+                let passes = named(&|other| other.kind == Kind::Inference, 0);
+                [passes, named(&|other| other.kind == Kind::Generate, stale)].concat()
+            }
+        };
+        // One engine runs one batch at a time, with the weights of the step before.
+        after.extend(named(&|other| other.name == call.name, 1));
+        if self.framework.is_some_and(Target::is_sequential) {
+            after.extend(named(&|other| other.kind == Kind::Train, 1));
+            let earlier = calls[..index].iter().rfind(|other| other.kind != Kind::Generate);
+            after.extend(earlier.map(|other| (other.name.clone(), 0)));
+        } else {
+            let sets_the_pace = |other: &Call| {
+                other.role == call.role || (stale > 0 && other.name == "actor_train")
+            };
+            after.extend(named(&|other| other.kind == Kind::Train && sets_the_pace(other), 1));
+        }
+        after.sort();
+        after.dedup();
+        after
+    }
+
+    /// The call in whose engine this one runs.
+    fn engine_of(&self, call: &Call) -> Option<&'static str> {
+        let shares_pool = self.framework.is_some_and(Target::has_one_pool);
+        match &*call.name {
+            _ if self.framework == Some(Target::Realhf) => None,
+            "greedy_gen" => Some("actor_gen"),
+            "greedy_reward_inf" => Some("reward_inf"),
+            "actor_inf" => Some("actor_train"),
+            "ref_inf"
+                if self.roles[call.role].adapter_of.is_some()
+                    && self.framework != Some(Target::Areal) =>
+            {
+                Some("actor_train")
+            }
+            "ref_inf" | "critic_inf" | "critic_train" if shares_pool => Some("actor_train"),
+            "critic_inf" => Some("critic_train"),
+            _ => None,
+        }
     }
 }

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use super::Job;
 use crate::base::error::ensure;
 use crate::formats::{files, json, yaml};
+use crate::llm::FITTED;
 use crate::placement::{Options, Problem};
 use crate::{Control, Result};
 
@@ -15,10 +15,6 @@ use crate::{Control, Result};
 pub(crate) enum Input {
     Problem(Box<Problem>),
     Job(Box<Job>),
-}
-
-fn is_json(text: &str) -> bool {
-    text.trim_start_matches('\u{feff}').trim_start().starts_with(['{', '['])
 }
 
 impl Input {
@@ -31,7 +27,7 @@ impl Input {
             models: Option<IgnoredAny>,
         }
         let is_problem = |marks: Marks| marks.algorithm.or(marks.models).is_none();
-        if is_json(text) && json::parse(text).map(is_problem).map_err(in_file(path))? {
+        if yaml::is_json(text) && json::parse(text).map(is_problem).map_err(in_file(path))? {
             return Ok(Self::Problem(Problem::parse(text).map_err(in_file(path))?.into()));
         }
         Ok(Self::Job(Job::read(text, path)?.into()))
@@ -70,11 +66,7 @@ impl Job {
     }
 
     fn read(text: &str, path: Option<&Path>) -> Result<Self> {
-        let document: Value = if is_json(text) {
-            json::parse(text).map_err(in_file(path))?
-        } else {
-            yaml::to_json(&path.map_or("job".into(), Path::to_string_lossy), text)?
-        };
+        let document = yaml::document(text, path)?;
         let job = || {
             ensure!(
                 document.is_object(),
@@ -84,7 +76,11 @@ impl Job {
                 document.get("meshes").is_none(),
                 "this is a problem and no job; a problem's file is JSON"
             );
-            Self::from_document(&document, path.and_then(Path::parent).unwrap_or(Path::new("")))
+            Self::from_document(
+                &document,
+                path.and_then(Path::parent).unwrap_or(Path::new("")),
+                &FITTED,
+            )
         };
         job().map_err(in_file(path))
     }

@@ -3,16 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{Allocation, Answer};
-use crate::estimate::{ACCURACY, Breakdown, GIB};
+use crate::Result;
+use crate::formats::page;
 use crate::formats::plot::{Block, Chart, Marks};
-use crate::{Error, ErrorKind, Result};
-
-fn parts(breakdown: &Breakdown, unit: f64) -> Vec<Value> {
-    let mut parts: Vec<_> = breakdown.iter().collect();
-    parts.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let part = |(name, amount): (&str, f64)| json!({"name": name.replace('_', " "), "amount": format!("{:.2}", amount / unit), "share": (100.0 * amount / breakdown.total()).round()});
-    parts.into_iter().map(part).collect()
-}
+use crate::llm::GIB;
 
 impl Answer {
     /// An HTML page with the plan, its timeline and memory, the alternatives and the gains.
@@ -21,14 +15,24 @@ impl Answer {
             allocation.as_ref().map(|allocation| self.for_page(allocation))
         };
         let job = &self.job;
-        let model =
-            |role: &super::Role| format!("{} {:.1}B", role.name, role.model.parameters() / 1e9);
+        let model = |(name, sizes): &(String, _)| format!("{name}: {sizes}");
+        let best = self.allocations.first();
+        let limit = |limit: &super::Limit| {
+            let share = best.map_or(0.0, |best| 100.0 * limit.time_s / best.step_time_s);
+            json!({"name": limit.description, "amount": format!("{:.1}", limit.time_s), "share": share.min(100.0).round()})
+        };
+        let change = |it: &super::Change| json!({"change": it.change, "step": format!("{:.1}", it.step_time_s), "saving": format!("{:.0}", 100.0 * it.saving)});
         let context = json!({
             "gpus": job.gpus(),
-            "gpu_memory": (job.hardware.gpu.memory_bytes / GIB).to_string(),
-            "models": job.roles.iter().map(model).collect::<Vec<_>>().join(", "),
+            "gpu_memory": format!("{:.0}", job.cluster.hardware.gpu.memory_bytes / GIB),
+            "models": self.models.iter().map(model).collect::<Vec<_>>().join("; "),
             "sequences": job.batch.sequences(),
-            "tokens": job.batch.sequence_tokens(),
+            "tokens": format!("{:.0}", job.batch.mean_tokens()),
+            "longest": job.batch.max_tokens(),
+            "limits": self.limits.iter().map(limit).collect::<Vec<_>>(),
+            "changes": self.changes.iter().map(change).collect::<Vec<_>>(),
+            "tied": self.tied(),
+            "rollout": best.and_then(|best| self.rollout_svg(best)),
             "status": self.solution.status,
             "gap": self.solution.gap().filter(|&gap| gap > 0.0).map(|gap| format!("{:.1}", 100.0 * gap)),
             "allocations": self.allocations.iter().map(|allocation| self.for_page(allocation)).collect::<Vec<_>>(),
@@ -39,17 +43,9 @@ impl Answer {
             "memory": self.allocations.first().or(self.nearest_miss.as_ref()).map(|shown| self.memory_svg(shown)),
             "settings": self.settings,
             "assumed": self.assumed,
-            "accuracy": ACCURACY,
+            "accuracy": self.accuracy,
         });
-        // The template's name turns escaping on.
-        let page = minijinja::Environment::new().render_named_str(
-            "report.html",
-            include_str!("report.html"),
-            minijinja::value::Serde(&context),
-        );
-        page.map_err(|cause| {
-            Error::new(ErrorKind::Internal, format!("the report's template failed: {cause}"))
-        })
+        page::render(include_str!("report.html"), &context)
     }
 
     fn for_page(&self, allocation: &Allocation) -> Value {
@@ -58,22 +54,38 @@ impl Answer {
                 "name": call.call,
                 "gpus": call.placement.mesh.to_string(),
                 "degrees": call.placement.degrees(),
-                "settings": call.describe(),
+                "settings": call.settings,
                 "time": format!("{:.2}", call.time_s),
                 "transfer": (call.weight_transfer_s > 0.0).then(|| format!("{:.2}", call.weight_transfer_s)),
                 "memory": format!("{:.1}", call.memory_bytes as f64 / GIB),
-                "time_parts": parts(&call.time_breakdown_s, 1.0),
-                "memory_parts": parts(&call.memory_breakdown_bytes, GIB),
+                "time_parts": call.time_breakdown_s.for_page(1.0),
+                "memory_parts": call.memory_breakdown_bytes.for_page(GIB),
             })
         });
         json!({
-            "step": format!("{:.2}", allocation.step_time_s),
+            "step": format!("{:.1}", allocation.step_time_s),
+            "range": allocation.step_time_range_s.map(|end| format!("{end:.0}")),
             "rate": format!("{:.0}", allocation.tokens_per_s),
             "peak": format!("{:.1}", allocation.peak_memory_bytes as f64 / GIB),
             "overflow": allocation.overflow.as_ref().map(ToString::to_string),
             "speedup": self.speedup_over(allocation).map(|speedup| format!("{speedup:.2}")),
             "calls": calls.collect::<Vec<_>>(),
         })
+    }
+
+    /// How the batch drains on the slowest replica.
+    fn rollout_svg(&self, allocation: &Allocation) -> Option<String> {
+        let call = allocation.calls.iter().find(|call| call.memory_share.is_some())?;
+        let timeline =
+            self.job.with_rollout(call, |generation, cache| generation.timeline(cache))?;
+        let scale = call.time_s / timeline.last()?[0];
+        let points = timeline.iter().map(|&[seconds, active]| (scale * seconds, active));
+        let mut chart = Chart::new(
+            "Active sequences over a rollout",
+            "seconds",
+            "sequences on the slowest replica",
+        );
+        Some(chart.add(&call.call, Marks::Line(points.collect())).to_svg())
     }
 
     /// For each run of GPUs with the same calls: what each holds, and the largest running part on top.

@@ -1,9 +1,10 @@
 //! A job's meshes and offers as a placement problem.
 
-use super::offers::Offer;
+use super::cost::{Offer, microseconds};
 use super::{Job, Target};
 use crate::Result;
-use crate::estimate::weight_transfer_s;
+use crate::llm::Parallelism;
+use crate::llm::cost::transfer;
 use crate::placement::problem::candidates::Choice;
 use crate::placement::{Builder, Kind, Layout, Mesh, Problem};
 
@@ -18,24 +19,26 @@ pub(super) struct Space<'a> {
     pub(super) offers: Vec<Vec<&'a Offer>>,
 }
 
-fn microseconds(seconds: f64) -> u64 {
-    (seconds * 1e6).ceil() as u64
-}
-
 /// `value` for each offer, computed once for a run of offers that split the weights alike.
 fn each_split<T: Clone>(offers: &[&Offer], value: impl Fn(&Offer) -> T) -> Vec<T> {
-    let runs = offers.chunk_by(|a, b| (a.degrees, a.zero_stage) == (b.degrees, b.zero_stage));
+    let key = |offer: &Offer| {
+        let (setup, state) = (&offer.setup, offer.cost.state_bytes as u64);
+        (setup.parallelism.gpus(), transfer::pieces(setup), offer.offload, state)
+    };
+    let runs = offers.chunk_by(|a, b| key(a) == key(b));
     runs.flat_map(|run| std::iter::repeat_n(value(run[0]), run.len())).collect()
 }
 
 impl Job {
-    /// Runs of whole nodes and, on a small cluster, parts of a node.
-    pub(super) fn meshes(&self, target: Option<Target>) -> Vec<Mesh> {
-        let node = self.hardware.gpus_per_node;
-        let step = if self.nodes == 1 && target != Some(Target::Realhf) {
+    /// Runs of whole nodes and, on a small cluster, parts of a node, if the framework can take them.
+    pub(super) fn meshes(&self) -> Vec<Mesh> {
+        let (node, nodes) = (self.cluster.hardware.gpus_per_node, self.cluster.nodes);
+        let takes_parts =
+            nodes <= NODES_WITH_PARTS && !self.framework.is_some_and(Target::is_sequential);
+        let step = if nodes == 1 && self.framework != Some(Target::Realhf) {
             node.div_ceil(BORDERS)
         } else {
-            self.nodes.div_ceil(BORDERS) * node
+            nodes.div_ceil(BORDERS) * node
         };
         let borders: Vec<u32> =
             (0..self.gpus()).step_by(step as usize).chain([self.gpus()]).collect();
@@ -46,7 +49,7 @@ impl Job {
         let parts = (0..)
             .map(|power| 1 << power)
             .take_while(|&gpus| gpus < node && node.is_multiple_of(gpus));
-        for gpus in parts.filter(|_| self.nodes <= NODES_WITH_PARTS && step >= node) {
+        for gpus in parts.filter(|_| takes_parts && step >= node) {
             meshes.extend(
                 (0..self.gpus()).step_by(gpus as usize).map(|first| Mesh::range(first, gpus)),
             );
@@ -55,8 +58,11 @@ impl Job {
     }
 
     fn graph(&self) -> Result<Builder> {
-        let mut builder =
-            Builder::new(self.nodes, self.hardware.gpus_per_node, self.usable_bytes() as u64);
+        let mut builder = Builder::new(
+            self.cluster.nodes,
+            self.cluster.hardware.gpus_per_node,
+            self.usable_bytes() as u64,
+        );
         builder.set_iterations(self.iterations);
         for call in &self.calls {
             builder.add_call(&call.name, &self.roles[call.role].name, call.kind)?;
@@ -93,36 +99,32 @@ impl Space<'_> {
         builder.spec.has_variants = true;
         builder.spec.meshes = self.meshes.clone();
         for (index, call) in job.calls.iter().enumerate() {
-            let only_on = only_on(index);
-            let mut previous: Option<Layout> = None;
-            for offer in &self.offers[index] {
-                let degrees = [offer.degrees.dp, offer.degrees.tp, offer.degrees.pp];
-                let mut layout = Layout::new(
-                    degrees,
-                    microseconds(offer.time_s()),
-                    offer.memory_bytes as u64,
-                    offer.resident_bytes as u64,
+            let only_on = only_on(job.leader_of(index));
+            let layout = |offer: &&Offer| {
+                let Parallelism { dp, tp, pp, cp, ep } = offer.setup.parallelism;
+                let is_sized =
+                    |&at: &usize| self.meshes[at].gpus() == offer.setup.parallelism.gpus();
+                let meshes =
+                    only_on.as_ref().map(|all| all.iter().copied().filter(is_sized).collect());
+                let layout = Layout::new(
+                    [dp, tp, pp],
+                    offer.time_us,
+                    offer.memory_bytes,
+                    offer.resident_bytes,
                 );
-                // A measured time holds for every budget; the roomiest that fits should win the tie.
-                if let Some(before) = previous.filter(|before| {
-                    before.degrees() == degrees && call.measured.contains_key(&degrees)
-                }) {
-                    layout.time_us = before.time_us + 1;
-                }
-                previous = Some(layout.clone());
-                let sized = |meshes: &Vec<usize>| {
-                    meshes
-                        .iter()
-                        .copied()
-                        .filter(|&at| self.meshes[at].gpus() == offer.degrees.gpus())
-                        .collect()
-                };
-                layout.meshes = only_on.as_ref().map(sized);
-                builder.add_layout(&call.name, layout)?;
-            }
-            if let Some(trainer) = job.trainer_of(index).filter(|_| call.kind != Kind::Train) {
-                let [together, apart] =
-                    [true, false].map(|stays| self.transfers(job, trainer, index, stays));
+                Layout { cp, ep, meshes, ..layout }
+            };
+            builder.spec.calls[index].layouts = self.offers[index].iter().map(layout).collect();
+            builder.spec.calls[index].leader = call.leader;
+            let has_copy = call.kind != Kind::Train && job.holder_of(index) == index;
+            if let Some(trainer) = job.trainer_of(index).filter(|_| has_copy) {
+                let [together, apart] = [true, false].map(|together| {
+                    each_split(&self.offers[trainer], |from| {
+                        each_split(&self.offers[index], |to| {
+                            microseconds(job.transfer_s(index, from, to, together))
+                        })
+                    })
+                });
                 builder.add_reallocation(
                     &job.calls[trainer].name,
                     &call.name,
@@ -134,37 +136,25 @@ impl Space<'_> {
         builder.build()
     }
 
-    fn transfers(&self, job: &Job, from: usize, to: usize, stays: bool) -> Vec<Vec<u64>> {
-        let model = &job.roles[job.calls[from].role].model;
-        let time = |from: &Offer, to: &Offer| {
-            let crosses_nodes =
-                if stays { to.degrees.gpus() > job.hardware.gpus_per_node } else { job.nodes > 1 };
-            let ends = [from, to].map(|offer| (offer.degrees, offer.zero_stage));
-            microseconds(weight_transfer_s(model, &job.hardware, ends, stays, crosses_nodes))
-        };
-        each_split(&self.offers[from], |from| each_split(&self.offers[to], |to| time(from, to)))
-    }
-
     /// A plan of another space in this one, if it has its meshes and offers.
-    pub(super) fn adopt(&self, other: &Self, plan: &[Choice]) -> Option<Vec<Choice>> {
-        let translate = |(call, choice): (usize, &Choice)| {
-            let offer = other.offers[call][choice.layout as usize];
-            let is_alike = |ours: &&Offer| {
-                let key = |offer: &Offer| {
-                    (offer.degrees, offer.zero_stage, offer.micro_batch, offer.recomputed_layers)
-                };
-                key(ours) == key(offer)
+    pub(super) fn adopt(&self, job: &Job, other: &Self, plan: &[Choice]) -> Option<Vec<Choice>> {
+        let key =
+            |offer: &Offer| (offer.setup, offer.time_us, offer.memory_bytes, offer.resident_bytes);
+        let translate = |call: usize| {
+            let (members, choice) = (job.members(job.leader_of(call)), plan[job.leader_of(call)]);
+            let is_alike = |&at: &usize| {
+                members.iter().all(|&it| {
+                    key(self.offers[it][at]) == key(other.offers[it][plan[it].layout as usize])
+                })
             };
+            let mesh =
+                self.meshes.iter().position(|mesh| *mesh == other.meshes[choice.mesh as usize])?;
             Some(Choice {
-                mesh: self
-                    .meshes
-                    .iter()
-                    .position(|mesh| *mesh == other.meshes[choice.mesh as usize])?
-                    as u32,
-                layout: self.offers[call].iter().position(is_alike)? as u32,
+                mesh: mesh as u32,
+                layout: (0..self.offers[call].len()).find(is_alike)? as u32,
             })
         };
-        plan.iter().enumerate().map(translate).collect()
+        (0..plan.len()).map(translate).collect()
     }
 }
 
@@ -181,6 +171,7 @@ pub(super) fn without_variants(problem: &Problem, plan: &[Choice]) -> Result<Pro
     };
     let kept: Vec<Vec<usize>> = spec.calls.iter().zip(plan).map(kept).collect();
     for (call, kept) in spec.calls.iter_mut().zip(&kept) {
+        call.leader = None;
         call.layouts = kept.iter().map(|&at| call.layouts[at].clone()).collect();
     }
     for step in problem.steps.iter().flatten() {

@@ -25,7 +25,7 @@ def test_the_report_stands_alone_and_fits_the_window(root, tmp_path, width):
         assert requests == [report.as_uri()]
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         pictures = page.locator("svg").all()
-        assert [picture.bounding_box()["height"] > 100 for picture in pictures] == [True, True]
+        assert [picture.bounding_box()["height"] > 100 for picture in pictures] == [True] * 3
         assert page.locator("pre").inner_text() == answer.settings
         alternative = page.locator("details").last
         alternative.locator("summary").click()

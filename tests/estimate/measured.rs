@@ -1,4 +1,5 @@
-//! The estimates beside the measured runs in `../shared`. The benchmark prints these figures.
+//! The estimates beside the measured runs in `../shared`. The constants were fitted to them, so this
+//! guards against a change for the worse; `scripts/fit` measures the accuracy.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -50,11 +51,11 @@ pub fn tables(folder: &Path) -> [(&'static str, f64, Vec<Run>); 5] {
         row.extend(inputs.iter().find(|inputs| inputs["model"] == row["model"]).unwrap().clone());
     }
     [
-        ("Megatron-LM", 0.12, plain("train_megatron.csv")),
-        ("llm-foundry", 0.12, plain("train_llmfoundry.csv")),
-        ("generation", 0.20, plain("generate_llm_inference_bench.csv")),
-        ("nanotron", 0.25, nanotron),
-        ("Aleph Alpha", 0.12, estimated(aleph_alpha)),
+        ("Megatron-LM", 0.056, plain("train_megatron.csv")),
+        ("llm-foundry", 0.052, plain("train_llmfoundry.csv")),
+        ("generation", 0.131, plain("generate_llm_inference_bench.csv")),
+        ("nanotron", 0.195, nanotron),
+        ("Aleph Alpha", 0.135, estimated(aleph_alpha)),
     ]
 }
 
@@ -68,31 +69,40 @@ pub fn errors(runs: &[Run]) -> Vec<f64> {
     errors
 }
 
-/// The share of right verdicts on fitting, for a table that has runs of both kinds.
-pub fn right_verdicts(runs: &[Run]) -> Option<f64> {
-    let judged: Vec<&Run> =
-        runs.iter().filter(|run| ["ok", "oom"].contains(&run.cell("status"))).collect();
-    let right =
-        judged.iter().filter(|run| run.estimate.fits == (run.cell("status") == "ok")).count();
-    judged.iter().any(|run| run.cell("status") == "oom").then(|| right as f64 / judged.len() as f64)
+/// Of the runs said to fit, the share that ran out; and of those that ran, the share refused.
+pub fn wrong_verdicts(runs: &[Run]) -> [f64; 2] {
+    let count = |status: &str, fits| {
+        runs.iter().filter(|run| run.cell("status") == status && run.estimate.fits == fits).count()
+            as f64
+    };
+    let (right, ran_out, refused) = (count("ok", true), count("oom", true), count("ok", false));
+    [ran_out, refused].map(|wrong| wrong / (right + wrong).max(1.0))
 }
 
-/// For each sweep, the measured time of our first choice over the best: among the layouts that ran,
-/// and among those said to fit, where running out of memory gives infinity.
-pub fn first_choices(runs: &[Run]) -> BTreeMap<&str, [f64; 2]> {
-    let mut sweeps: BTreeMap<&str, Vec<&Run>> = BTreeMap::new();
-    for run in runs.iter().filter(|run| ["ok", "oom"].contains(&run.cell("status"))) {
-        sweeps.entry(run.cell("sweep")).or_default().push(run);
-    }
-    let ratios = |runs: &[&Run]| {
-        let best = runs.iter().filter_map(|run| run.measured_s()).fold(f64::INFINITY, f64::min);
-        let among: [fn(&Run) -> bool; 2] =
-            [|run| run.measured_s().is_some(), |run| run.estimate.fits];
-        among.map(|is_offered| {
-            let offered = runs.iter().filter(|run| is_offered(run));
-            let first = offered.min_by(|a, b| a.estimate.time_s.total_cmp(&b.estimate.time_s));
-            first.and_then(|run| run.measured_s()).map_or(f64::INFINITY, |time_s| time_s / best)
-        })
+/// Today's runs, the relative errors of their memory where it was measured, and how many fit.
+pub fn modern(path: &Path) -> (Vec<Run>, Vec<f64>, usize) {
+    let rows = read(path).into_iter().zip(Estimates::load(path).unwrap().rows);
+    let runs: Vec<Run> = rows.map(|(cells, estimate)| Run { cells, estimate }).collect();
+    let error = |run: &Run| {
+        let measured = run.cell("peak_memory_gib").parse::<f64>().ok()? * f64::from(1 << 30);
+        Some((run.estimate.memory_bytes as f64 / measured - 1.0).abs())
     };
-    sweeps.into_iter().map(|(name, runs)| (name, ratios(&runs))).collect()
+    let mut errors: Vec<f64> = runs.iter().filter_map(error).collect();
+    errors.sort_by(f64::total_cmp);
+    let fitting = runs.iter().filter(|run| run.estimate.fits).count();
+    (runs, errors, fitting)
+}
+
+/// For each sweep, the measured time of our first choice among the layouts that ran, over the best.
+pub fn first_choices(runs: &[Run]) -> BTreeMap<&str, f64> {
+    let mut sweeps: BTreeMap<&str, Vec<(f64, f64)>> = BTreeMap::new();
+    for run in runs {
+        let times = run.measured_s().map(|measured_s| (run.estimate.time_s, measured_s));
+        sweeps.entry(run.cell("sweep")).or_default().extend(times);
+    }
+    let ratio = |times: &[(f64, f64)]| {
+        let first = times.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some(first.1 / times.iter().map(|it| it.1).reduce(f64::min)?)
+    };
+    sweeps.into_iter().filter_map(|(name, times)| Some((name, ratio(&times)?))).collect()
 }

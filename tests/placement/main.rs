@@ -6,9 +6,7 @@ mod common;
 #[cfg(feature = "cli")]
 mod command;
 mod errors;
-mod jobs;
 mod literal;
 mod properties;
 mod random;
 mod search;
-mod targets;

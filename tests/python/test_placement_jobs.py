@@ -34,10 +34,10 @@ def test_the_allocation_in_use_is_compared():
 
 
 def test_a_sweep_goes_on_until_the_job_fits():
-    sweep = Job.parse({**JOB, "models": {"actor": "qwen2.5-72b"}}).sweep(control=QUICK)
+    sweep = Job.parse({**JOB, "models": {"actor": "llama-3.1-405b"}}).sweep(control=QUICK)
     assert sweep.fewest_nodes > 1
     for size in sweep.sizes:
-        assert (size.allocation.overflow is None) == (size.nodes >= sweep.fewest_nodes)
+        assert (size.status in ("optimal", "feasible")) == (size.nodes >= sweep.fewest_nodes)
 
 
 def test_an_unknown_target_is_named():

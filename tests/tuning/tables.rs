@@ -14,7 +14,9 @@ pub struct Table {
     goal: Goal,
     best: f64,
     /// Each configuration as JSON, and its metric.
-    rows: Vec<(String, Option<f64>)>,
+    pub rows: Vec<(String, Option<f64>)>,
+    /// The estimated seconds of each row, if the tuner is to be given them.
+    pub prior: Option<Vec<f64>>,
 }
 
 /// The tables, and the peers' results.
@@ -39,6 +41,7 @@ pub fn load() -> Option<(Vec<Table>, Value)> {
             goal,
             best: entry["best"].as_f64().unwrap(),
             rows: lines.lines().map(row).collect(),
+            prior: None,
         }
     };
     Some((index["tables"].as_array().unwrap().iter().map(table).collect(), peers))
@@ -66,12 +69,16 @@ impl Table {
     }
 
     fn trials(&self, seed: u64, strategy: Strategy) -> [usize; 2] {
-        let mut rows: Vec<_> = self.rows.iter().collect();
-        rows.shuffle(&mut rand_pcg::Pcg64Mcg::seed_from_u64(seed));
+        let mut order: Vec<usize> = (0..self.rows.len()).collect();
+        order.shuffle(&mut rand_pcg::Pcg64Mcg::seed_from_u64(seed));
+        let rows: Vec<_> = order.iter().map(|&at| &self.rows[at]).collect();
         let configs: Vec<_> = rows.iter().map(|row| row.0.as_str()).collect();
         let space = Space::parse(&format!("[{}]", configs.join(","))).unwrap();
-        let options =
+        let mut options =
             Options::default().with_goal(self.goal).with_strategy(strategy).with_seed(seed);
+        let as_metric = |seconds: f64| if self.goal == Goal::Min { seconds } else { 1.0 / seconds };
+        options.prior =
+            self.prior.as_ref().map(|prior| order.iter().map(|&at| as_metric(prior[at])).collect());
         let mut tuner = Tuner::new(&space, &options).unwrap();
         let mut reached = [BUDGET + 1; 2];
         for trial in 1..=BUDGET {

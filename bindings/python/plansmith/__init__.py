@@ -1,6 +1,6 @@
 """Plansmith makes the planning decisions of an ML system."""
 
-from . import checkpoint, estimate, mapping, memory, placement, runtime, tuning
+from . import checkpoint, estimate, llm, mapping, memory, placement, runtime, train, tuning
 from ._control import Control, Progress, Status
 from ._ffi import Error, version
 
@@ -13,9 +13,11 @@ __all__ = [
     "Status",
     "checkpoint",
     "estimate",
+    "llm",
     "mapping",
     "memory",
     "placement",
     "runtime",
+    "train",
     "tuning",
 ]

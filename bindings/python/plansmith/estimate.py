@@ -20,19 +20,24 @@ class Estimate:
     time_s: float
     memory_bytes: int
     fits: bool
+    parameters: int
     time_breakdown_s: dict[str, float]
     memory_breakdown_bytes: dict[str, float]
     assumed: dict[str, str]
 
 
 class Estimates:
-    """An estimate in `rows` for each row of a table; `accuracy` says how far off they have been."""
+    """An estimate in `rows` for each row of a table; `accuracy` says how far off they have been.
+
+    `labels` has the columns that were not read.
+    """
 
     def __init__(self, result: str) -> None:
         self._json = result
         keys = json.loads(result)
         self.rows = [Estimate(**row) for row in keys["rows"]]
         self.accuracy: str = keys["accuracy"]
+        self.labels: list[str] = keys["labels"]
 
     @classmethod
     def _made(cls, function: Any, source: StrPath) -> "Estimates":

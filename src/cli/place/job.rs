@@ -4,9 +4,8 @@ use super::{Arguments, seconds, verdict};
 use crate::Result;
 use crate::base::error::ensure;
 use crate::cli::output::{Output, bytes, save, table};
-use crate::estimate::ACCURACY;
-use crate::job::{Allocation, Answer, Job, Sweep, Target};
-use crate::placement::Plan;
+use crate::formats::plot::printable;
+use crate::job::{Allocation, Answer, Change, Job, Sweep, Target};
 
 /// The best plan and four alternatives.
 const PLANS_IN_REPORT: usize = 5;
@@ -16,8 +15,9 @@ pub(super) fn run(mut job: Job, arguments: &Arguments, output: Output) -> Result
         arguments.pin.is_none(),
         "--pin needs a problem; make one from this job with --save-problem"
     );
-    let in_job = |error: crate::Error| error.at(arguments.input.display());
+    let in_job = |error: crate::Error| error.at(arguments.source().display());
     let makespan = |microseconds| seconds(microseconds as u64);
+    save(arguments.save_job.as_deref(), || Ok(job.to_json()))?;
     if arguments.sweep {
         let sweep = arguments
             .search
@@ -27,7 +27,7 @@ pub(super) fn run(mut job: Job, arguments: &Arguments, output: Output) -> Result
         return Ok(sweep.fewest_nodes.is_some());
     }
     if let Some(path) = &arguments.score {
-        job = job.with_current(Plan::load(path)?).map_err(|error| error.at(path.display()))?;
+        job = job.with_current_file(path)?;
     }
     let mut options = arguments.options();
     if arguments.report.is_some() && options.plans == 1 {
@@ -49,22 +49,34 @@ pub(super) fn run(mut job: Job, arguments: &Arguments, output: Output) -> Result
 }
 
 fn calls_table(allocation: &Allocation) -> String {
+    const DEGREES: [&str; 5] = ["dp", "tp", "pp", "cp", "ep"];
+    let is_used = |&at: &usize| {
+        at < 3 || allocation.calls.iter().any(|call| call.placement.degrees()[at] > 1)
+    };
+    let shown: Vec<usize> = (0..DEGREES.len()).filter(is_used).collect();
     let rows = allocation.calls.iter().map(|call| {
         let placed = &call.placement;
-        let mut row = vec![call.call.clone(), placed.mesh.to_string(), call.describe()];
-        row.extend([placed.dp, placed.tp, placed.pp].map(|degree| degree.to_string()));
+        let mut row = vec![call.call.clone(), placed.mesh.to_string(), call.settings.clone()];
+        row.extend(shown.iter().map(|&at| placed.degrees()[at].to_string()));
         row.extend([format!("{:.1} s", call.time_s), bytes(call.memory_bytes)]);
         row
     });
-    table(&["call", "GPUs", "settings", "dp", "tp", "pp", "time", "memory"], 3, rows)
+    let degrees: Vec<&str> = shown.iter().map(|&at| DEGREES[at]).collect();
+    table(&[&["call", "GPUs", "settings"], &degrees[..], &["time", "memory"]].concat(), 3, rows)
 }
 
 fn figures(allocation: &Allocation) -> String {
-    let Allocation { step_time_s, tokens_per_s, peak_memory_bytes, .. } = allocation;
+    let Allocation {
+        step_time_s,
+        step_time_range_s: [low, high],
+        tokens_per_s,
+        peak_memory_bytes,
+        ..
+    } = allocation;
     match &allocation.overflow {
         Some(overflow) => format!("does not fit: {overflow} ({})", bytes(overflow.excess_bytes)),
         None => format!(
-            "{step_time_s:.1} s a step, {tokens_per_s:.0} tokens/s, peak memory {}",
+            "{step_time_s:.1} s a step (likely {low:.0} to {high:.0}), {tokens_per_s:.0} tokens/s, peak memory {}",
             bytes(*peak_memory_bytes)
         ),
     }
@@ -72,14 +84,29 @@ fn figures(allocation: &Allocation) -> String {
 
 fn describe(answer: &Answer, arguments: &Arguments) -> String {
     let mut lines = Vec::new();
-    for (rank, allocation) in answer.allocations.iter().enumerate().take(arguments.plans).rev() {
-        lines.extend((arguments.plans > 1).then(|| format!("Plan {}", rank + 1)));
-        lines.push(format!(
-            "{}\n\n{}{}",
-            calls_table(allocation),
-            figures(allocation),
-            if rank > 0 { "\n" } else { "" }
-        ));
+    for (name, sizes) in &answer.models {
+        let notes: String = sizes.notes.iter().map(|note| format!("; {note}")).collect();
+        let cache = format!("{} of cache for {} tokens", bytes(sizes.cache_bytes), sizes.tokens);
+        lines.push(printable(&format!("{name}: {sizes}, {cache}{notes}")));
+    }
+    if let Some(current) = &answer.current {
+        lines.push(format!("\nYour allocation\n{}\n\nThe best plan", calls_table(current)));
+    } else {
+        lines.push(String::new());
+    }
+    let tied = if arguments.plans > 1 { answer.tied() } else { Vec::new() };
+    let ranks =
+        tied.iter().copied().chain(tied.len()..answer.allocations.len().min(arguments.plans));
+    for rank in ranks {
+        let allocation = &answer.allocations[rank];
+        let mark = if tied.len() > 1 && tied.contains(&rank) {
+            ", tied (the simplest comes first)"
+        } else {
+            ""
+        };
+        lines.extend((arguments.plans > 1).then(|| format!("Plan {}{mark}", rank + 1)));
+        let gap = if arguments.plans > 1 { "\n" } else { "" };
+        lines.push(format!("{}\n\n{}{gap}", calls_table(allocation), figures(allocation)));
     }
     if let Some(miss) = &answer.nearest_miss {
         lines.push(format!(
@@ -88,7 +115,7 @@ fn describe(answer: &Answer, arguments: &Arguments) -> String {
             figures(miss)
         ));
         lines.push(
-            "Try `offload: true` for the models, a smaller cluster.headroom, or --sweep for the fewest nodes that fit.".into(),
+            "Try LoRA or a lower batch.max_response_tokens, leave offload and the other settings to the search, or use --sweep for the fewest nodes that fit.".into(),
         );
     } else if answer.allocations.is_empty() {
         lines.push("No plan was found that this framework can run on this cluster.".into());
@@ -104,7 +131,27 @@ fn describe(answer: &Answer, arguments: &Arguments) -> String {
             .map_or(String::new(), |gain| format!("; the plan is {gain:.2}× as fast"));
         lines.push(format!("{name}: {}{gain}", figures(other)));
     }
-    if let Some(settings) = &answer.settings {
+    if !answer.limits.is_empty() {
+        lines.push("\nWhat limits the step:".into());
+        lines.extend(
+            answer.limits.iter().map(|it| format!("  {:6.1} s  {}", it.time_s, it.description)),
+        );
+    }
+    if !answer.changes.is_empty() {
+        lines.push("\nWhat would gain most:".into());
+        let saving = |it: &Change| {
+            format!(
+                "  {:5.0}%    {}; {:.1} s a step",
+                100.0 * it.saving,
+                printable(&it.change),
+                it.step_time_s
+            )
+        };
+        lines.extend(answer.changes.iter().map(saving));
+    }
+    if answer.settings.as_ref().is_some_and(String::is_empty) {
+        lines.push("\nNo setting needs to change.".into());
+    } else if let Some(settings) = &answer.settings {
         lines.push(format!("\nAdd to the launcher's command:\n\n{settings}"));
         let reward = answer.allocations[0].calls.iter().find(|call| call.call == "reward_inf");
         if let Some(reward) = reward.filter(|_| arguments.target == Some(Target::Areal)) {
@@ -117,7 +164,7 @@ fn describe(answer: &Answer, arguments: &Arguments) -> String {
     if !answer.assumed.is_empty() {
         lines.push(format!("\nAssumed: {}.", answer.assumed.join("; ")));
     }
-    lines.push(ACCURACY.into());
+    lines.push(answer.accuracy.clone());
     lines.join("\n")
 }
 
@@ -139,5 +186,5 @@ fn describe_sweep(sweep: &Sweep) -> String {
     let fewest = sweep.fewest_nodes.map_or("No size that was tried fits.".into(), |nodes| {
         format!("Fewest nodes found to fit: {nodes}")
     });
-    format!("{sizes}\n\n{fewest}\n{ACCURACY}")
+    format!("{sizes}\n\n{fewest}\n{}", sweep.accuracy)
 }

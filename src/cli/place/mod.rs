@@ -3,23 +3,38 @@
 mod job;
 mod problem;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
 
 use super::output::{Output, reserve};
 use super::search::SearchFlags;
 use crate::Result;
-use crate::formats::quantity;
-use crate::job::{Input, Target};
+use crate::formats::{files, quantity, yaml};
+use crate::job::{Input, Job, Target};
 use crate::placement::{Options, Solution};
 
 /// Place the calls of an RLHF graph on GPUs
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// A job (YAML or JSON: models, batch and cluster), or a problem with its costs given (JSON)
-    #[arg(value_name = "JOB|PROBLEM")]
-    input: PathBuf,
+    #[arg(value_name = "JOB|PROBLEM", required_unless_present = "from")]
+    input: Option<PathBuf>,
+    /// Start from a run: a framework's configuration, its overrides, or its log. JOB, if given, holds
+    /// the keys that the run does not
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// With --from, the run's model: a config.json, a preset or a hub name
+    #[arg(long, value_name = "CONFIG", requires = "from")]
+    model: Option<String>,
+    /// With --from, the run's GPU
+    #[arg(long, value_name = "NAME", requires = "from")]
+    gpu: Option<String>,
+    /// Write the job that was read
+    #[arg(long, value_name = "FILE.json")]
+    save_job: Option<PathBuf>,
     /// Keep a job to what this framework can run, and print its settings
-    #[arg(long, value_name = "areal|verl|realhf")]
+    #[arg(long, value_name = "verl|nemo-rl|areal|realhf")]
     target: Option<Target>,
     /// Find the fewest nodes that fit a job, and its throughput on each size of cluster
     #[arg(long, conflicts_with_all = ["plans", "pin", "score", "no_proof", "distinct_layouts", "plot", "trace", "report", "save_problem"])]
@@ -56,6 +71,22 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
+    /// The file that errors name.
+    fn source(&self) -> &Path {
+        self.from.as_deref().or(self.input.as_deref()).unwrap_or(Path::new(""))
+    }
+
+    fn job_from(&self, run: &Path) -> Result<Job> {
+        let read = |path: &PathBuf| yaml::document(&files::read_text(path)?, Some(path));
+        let given = self.input.as_ref().map(read).transpose()?;
+        let flags = json!({"models": self.model.as_ref().map(|it| json!({"actor": it})), "cluster": self.gpu.as_ref().map(|it| json!({"gpu": it}))});
+        Job::load_run(
+            run,
+            &[given.unwrap_or_default(), flags],
+            self.input.as_deref().and_then(Path::parent),
+        )
+    }
+
     fn options(&self) -> Options {
         Options {
             plans: self.plans,
@@ -66,8 +97,17 @@ impl Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
-    reserve([&arguments.report, &arguments.save_problem, &arguments.plot, &arguments.trace])?;
-    match Input::load(&arguments.input)? {
+    reserve([
+        &arguments.report,
+        &arguments.save_problem,
+        &arguments.plot,
+        &arguments.trace,
+        &arguments.save_job,
+    ])?;
+    if let Some(run) = &arguments.from {
+        return job::run(arguments.job_from(run)?, arguments, output);
+    }
+    match Input::load(arguments.source())? {
         Input::Problem(problem) => problem::run(*problem, arguments, output),
         Input::Job(job) => job::run(*job, arguments, output),
     }

@@ -12,11 +12,12 @@ pub(super) fn run(mut problem: Problem, arguments: &Arguments, output: Output) -
         ("--sweep", arguments.sweep),
         ("--report", arguments.report.is_some()),
         ("--save-problem", arguments.save_problem.is_some()),
+        ("--save-job", arguments.save_job.is_some()),
     ];
     if let Some((flag, _)) = for_jobs.iter().find(|(_, is_given)| *is_given) {
         bail!(
             "{flag} needs a job file, and {} is a problem with its costs given",
-            arguments.input.display()
+            arguments.source().display()
         );
     }
     if let Some(path) = &arguments.score {

@@ -7,6 +7,7 @@ use super::score::plansmith_placement_score;
 use super::solution::plansmith_placement_solution;
 use crate::Error;
 use crate::ffi::common::{plansmith_code, plansmith_error};
+use crate::ffi::report::plansmith_report;
 use crate::ffi::support::{free, item, put_handle, put_string, put_value, required, text};
 use crate::job::{Allocation, Answer};
 
@@ -178,4 +179,14 @@ pub extern "C" fn plansmith_placement_answer_to_json(
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
     put_string(json, error, || Ok(required(answer, "answer")?.0.to_json()))
+}
+
+/// The same, to be read by JSON pointer, as in "/allocations/0/calls/2/placement/ep".
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_placement_answer_report(
+    answer: Option<&plansmith_placement_answer>,
+    report: Option<&mut *mut plansmith_report>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_handle(report, error, || Ok(plansmith_report(required(answer, "answer")?.0.to_report())))
 }

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::base::error::bail;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{plansmith_control, with_control};
-use crate::ffi::support::{free, path, put_handle, required, text};
+use crate::ffi::support::{free, path, put_handle, put_string, required, text};
 use crate::job::{Job, Target};
 
 /// An RLHF job: its algorithm, models, batch and cluster. It never changes.
@@ -24,6 +24,8 @@ pub const PLANSMITH_PLACEMENT_TARGET_AREAL: i32 = 1;
 pub const PLANSMITH_PLACEMENT_TARGET_VERL: i32 = 2;
 /// The search is kept to what ReaLHF can run.
 pub const PLANSMITH_PLACEMENT_TARGET_REALHF: i32 = 3;
+/// The search is kept to what NeMo-RL can run.
+pub const PLANSMITH_PLACEMENT_TARGET_NEMO_RL: i32 = 4;
 
 fn read_target(target: i32) -> Result<Option<Target>> {
     Ok(match target {
@@ -31,6 +33,7 @@ fn read_target(target: i32) -> Result<Option<Target>> {
         PLANSMITH_PLACEMENT_TARGET_AREAL => Some(Target::Areal),
         PLANSMITH_PLACEMENT_TARGET_VERL => Some(Target::Verl),
         PLANSMITH_PLACEMENT_TARGET_REALHF => Some(Target::Realhf),
+        PLANSMITH_PLACEMENT_TARGET_NEMO_RL => Some(Target::NemoRl),
         _ => bail!("the target {target} is no PLANSMITH_PLACEMENT_TARGET_ value"),
     })
 }
@@ -59,6 +62,47 @@ pub unsafe extern "C" fn plansmith_placement_job_load(
         // SAFETY: the caller gives a C string.
         Job::load(unsafe { path(file, "file") }?).map(plansmith_placement_job)
     })
+}
+
+/// Reads a job from the text of a framework's resolved config, overrides or console log; nothing in
+/// it is executed. `given` is a part of a job, as YAML or JSON, with what the run does not say.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_placement_job_from_run(
+    run: *const c_char,
+    given: *const c_char,
+    job: Option<&mut *mut plansmith_placement_job>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_handle(job, error, || {
+        // SAFETY: the caller gives C strings.
+        unsafe { Job::from_run(text(run, "run")?, text(given, "given")?) }
+            .map(plansmith_placement_job)
+    })
+}
+
+/// The same from a file.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_placement_job_from_run_file(
+    file: *const c_char,
+    given: *const c_char,
+    job: Option<&mut *mut plansmith_placement_job>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_handle(job, error, || {
+        // SAFETY: the caller gives C strings.
+        unsafe { Job::from_run_file(path(file, "file")?, text(given, "given")?) }
+            .map(plansmith_placement_job)
+    })
+}
+
+/// The job's file, as JSON.
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_placement_job_to_json(
+    job: Option<&plansmith_placement_job>,
+    json: Option<&mut *mut c_char>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_string(json, error, || Ok(required(job, "job")?.0.to_json()))
 }
 
 /// Frees a job.

@@ -25,7 +25,7 @@ pub struct plansmith_placement_entry {
     pub dp: u32,
     /// Tensor-parallel degree.
     pub tp: u32,
-    /// Pipeline-parallel degree.
+    /// Pipeline-parallel degree. The context-parallel degree is gpus / (dp * tp * pp).
     pub pp: u32,
     /// If false, plansmith_placement_plan_gpu_ids tells its GPUs.
     pub is_consecutive: bool,
@@ -113,7 +113,7 @@ pub unsafe extern "C" fn plansmith_placement_plan_get(
 ) -> plansmith_code {
     put_value(entry, error, || {
         // SAFETY: the caller gives a C string.
-        let &Placement { ref mesh, dp, tp, pp } = unsafe { placement(plan, call) }?;
+        let &Placement { ref mesh, dp, tp, pp, .. } = unsafe { placement(plan, call) }?;
         let (first_gpu, is_consecutive) =
             (mesh.gpu_ids().next().unwrap_or(0), mesh.first_gpu().is_some());
         Ok(plansmith_placement_entry { first_gpu, gpus: mesh.gpus(), dp, tp, pp, is_consecutive })

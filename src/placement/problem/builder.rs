@@ -55,6 +55,7 @@ impl Builder {
             after_lagged: Default::default(),
             pinned: None,
             layouts: Vec::new(),
+            leader: None,
         });
         Ok(())
     }

@@ -38,6 +38,11 @@ pub(crate) struct CallCandidates {
 }
 
 impl CallCandidates {
+    /// The first of its groups on a class of meshes.
+    pub(crate) fn group_in(&self, class: usize) -> Option<u32> {
+        self.group_of_class[class]
+    }
+
     /// The groups that fit, or all if none does.
     pub(crate) fn usable_groups(&self) -> &[Group] {
         &self.groups[..self.usable]

@@ -157,6 +157,17 @@ impl Problem {
         self.rule.as_ref().map_or(0, |rule| rule.violations(self, &decided))
     }
 
+    /// The calls that make their own choice.
+    pub(crate) fn leaders(&self) -> impl Iterator<Item = usize> {
+        (0..self.steps.len()).filter(|&call| self.spec.calls[call].leader.is_none())
+    }
+
+    /// Each call that takes another's choice, with that call.
+    pub(crate) fn followers(&self) -> Vec<(usize, usize)> {
+        let calls = self.spec.calls.iter().enumerate();
+        calls.filter_map(|(index, call)| Some((index, call.leader?))).collect()
+    }
+
     /// How long a step takes under a plan.
     #[inline(always)]
     pub(crate) fn duration(&self, step: &Step, from: Choice, to: Choice) -> u64 {
@@ -187,7 +198,8 @@ impl Problem {
         let mut plan = Plan::default();
         for (index, (call, &choice)) in self.calls().zip(choices).enumerate() {
             let mesh = self.spec.meshes[choice.mesh as usize].clone();
-            plan.set(call, Placement::new(mesh, self.chosen(index, choice).degrees()));
+            let [dp, tp, pp, cp, ep] = self.chosen(index, choice).degrees();
+            plan.set(call, Placement { mesh, dp, tp, pp, cp, ep });
         }
         plan
     }
@@ -213,7 +225,10 @@ fn check_layouts(call: &Call) -> Result<()> {
     check_limit("layouts", call.layouts.len(), MAX_LAYOUTS)?;
     for (index, layout) in call.layouts.iter().enumerate() {
         let Layout { memory_bytes, static_memory_bytes, .. } = *layout;
-        ensure!(layout.gpus() > 0, "layouts[{index}]: dp, tp and pp must be 1 or more");
+        ensure!(
+            !layout.degrees().contains(&0),
+            "layouts[{index}]: dp, tp and pp must be 1 or more, as must cp and ep"
+        );
         ensure!(
             static_memory_bytes <= memory_bytes,
             "layouts[{index}]: memory_bytes ({memory_bytes}) includes static_memory_bytes \

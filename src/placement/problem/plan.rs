@@ -10,6 +10,7 @@ use crate::Result;
 use crate::base::error::ensure;
 use crate::formats::{files, json};
 use crate::placement::problem::mesh::{Mesh, MeshKeys};
+use crate::placement::problem::spec::{is_one, one};
 
 pub(crate) const RESULT_VERSION: u64 = 1;
 
@@ -26,22 +27,32 @@ pub struct Placement {
     pub tp: u32,
     /// Pipeline-parallel degree.
     pub pp: u32,
+    /// Context-parallel degree.
+    pub cp: u32,
+    /// Expert-parallel degree; it takes no further GPUs.
+    pub ep: u32,
 }
 
 impl Placement {
     /// A call on `mesh`, with the degrees `[dp, tp, pp]`.
     pub fn new(mesh: Mesh, [dp, tp, pp]: [u32; 3]) -> Self {
-        Self { mesh, dp, tp, pp }
+        Self { mesh, dp, tp, pp, cp: 1, ep: 1 }
     }
 
-    pub(crate) fn degrees(&self) -> [u32; 3] {
-        [self.dp, self.tp, self.pp]
+    pub(crate) fn degrees(&self) -> [u32; 5] {
+        [self.dp, self.tp, self.pp, self.cp, self.ep]
     }
 }
 
 impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "dp {}, tp {}, pp {} on GPUs {}", self.dp, self.tp, self.pp, self.mesh)
+        write!(f, "dp {}, tp {}, pp {}", self.dp, self.tp, self.pp)?;
+        for (name, degree) in [("cp", self.cp), ("ep", self.ep)] {
+            if degree != 1 {
+                write!(f, ", {name} {degree}")?;
+            }
+        }
+        write!(f, " on GPUs {}", self.mesh)
     }
 }
 
@@ -56,12 +67,16 @@ struct PlacementKeys {
     dp: u32,
     tp: u32,
     pp: u32,
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    cp: u32,
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    ep: u32,
 }
 
 impl From<Placement> for PlacementKeys {
-    fn from(Placement { mesh, dp, tp, pp }: Placement) -> Self {
+    fn from(Placement { mesh, dp, tp, pp, cp, ep }: Placement) -> Self {
         let MeshKeys { first_gpu, gpus, gpu_ids } = (&mesh).into();
-        Self { first_gpu, gpu_ids, gpus, dp, tp, pp }
+        Self { first_gpu, gpu_ids, gpus, dp, tp, pp, cp, ep }
     }
 }
 
@@ -69,8 +84,8 @@ impl TryFrom<PlacementKeys> for Placement {
     type Error = String;
 
     fn try_from(keys: PlacementKeys) -> Result<Self, String> {
-        let PlacementKeys { first_gpu, gpu_ids, gpus, dp, tp, pp } = keys;
-        Ok(Self { mesh: MeshKeys { first_gpu, gpus, gpu_ids }.try_into()?, dp, tp, pp })
+        let PlacementKeys { first_gpu, gpu_ids, gpus, dp, tp, pp, cp, ep } = keys;
+        Ok(Self { mesh: MeshKeys { first_gpu, gpus, gpu_ids }.try_into()?, dp, tp, pp, cp, ep })
     }
 }
 

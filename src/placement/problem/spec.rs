@@ -73,6 +73,10 @@ pub(crate) struct Call {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pinned: Option<Placement>,
     pub(crate) layouts: Vec<Layout>,
+    /// A job's call that runs in another's engine takes that call's mesh, and the layout with the
+    /// same index.
+    #[serde(skip)]
+    pub(crate) leader: Option<usize>,
 }
 
 impl Call {
@@ -85,7 +89,7 @@ impl Call {
     }
 }
 
-/// One way to run a call, on any mesh of dp·tp·pp GPUs.
+/// One way to run a call, on any mesh of dp·tp·pp·cp GPUs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -96,6 +100,12 @@ pub struct Layout {
     pub tp: u32,
     /// Pipeline-parallel degree.
     pub pp: u32,
+    /// Context-parallel degree.
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    pub cp: u32,
+    /// Expert-parallel degree; it takes no further GPUs.
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    pub ep: u32,
     /// How long the call takes.
     pub time_us: u64,
     /// The peak on each GPU while the call runs, its static memory included.
@@ -115,7 +125,7 @@ impl Layout {
         memory_bytes: u64,
         static_memory_bytes: u64,
     ) -> Self {
-        Self { dp, tp, pp, time_us, memory_bytes, static_memory_bytes, meshes: None }
+        Self { dp, tp, pp, cp: 1, ep: 1, time_us, memory_bytes, static_memory_bytes, meshes: None }
     }
 
     /// Keeps the layout to the meshes with these indices.
@@ -123,13 +133,22 @@ impl Layout {
         Self { meshes: Some(meshes), ..self }
     }
 
-    pub(crate) fn degrees(&self) -> [u32; 3] {
-        [self.dp, self.tp, self.pp]
+    pub(crate) fn degrees(&self) -> [u32; 5] {
+        [self.dp, self.tp, self.pp, self.cp, self.ep]
     }
 
     pub(crate) fn gpus(&self) -> u64 {
-        (u64::from(self.dp) * u64::from(self.tp)).saturating_mul(self.pp.into())
+        (u64::from(self.dp) * u64::from(self.tp))
+            .saturating_mul(u64::from(self.pp) * u64::from(self.cp))
     }
+}
+
+pub(super) fn one() -> u32 {
+    1
+}
+
+pub(super) fn is_one(degree: &u32) -> bool {
+    *degree == 1
 }
 
 /// A node of an explicit graph.

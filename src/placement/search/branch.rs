@@ -48,6 +48,7 @@ pub(crate) struct Tree<'a> {
     stack: Vec<Node>,
     expanding: Option<Expansion>,
     leaf: Vec<Choice>,
+    followers: Vec<(usize, usize)>,
 }
 
 impl<'a> Tree<'a> {
@@ -57,6 +58,7 @@ impl<'a> Tree<'a> {
             .iter()
             .flat_map(|&level| floors.order.iter().map(move |&call| (call, level)))
             .collect();
+        decisions.retain(|&(call, _)| problem.spec.calls[call].leader.is_none());
         decisions.reverse();
         let calls = floors.order.len();
         Self {
@@ -69,6 +71,7 @@ impl<'a> Tree<'a> {
             stack: Vec::new(),
             expanding: None,
             leaf: vec![Choice::default(); calls],
+            followers: problem.followers(),
         }
     }
 
@@ -153,6 +156,12 @@ impl<'a> Tree<'a> {
             ),
         };
         *slot = option.unwrap_or(OPEN);
+        let Partial { group, choice } = plan[call];
+        for &(follower, _) in self.followers.iter().filter(|&&(_, leader)| leader == call) {
+            let class = groups.get(group as usize).map(|group| group.class);
+            let group = class.and_then(|class| candidates.calls[follower].group_in(class));
+            plan[follower] = Partial { group: group.unwrap_or(OPEN), choice };
+        }
         option.is_some()
     }
 

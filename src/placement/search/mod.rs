@@ -4,10 +4,12 @@
 pub(crate) mod bound;
 pub(crate) mod branch;
 pub(crate) mod moves;
+mod prices;
 pub(crate) mod ranking;
 pub(crate) mod tempering;
 
 use crate::base::error::{check_limit, ensure};
+use crate::base::summary::gap;
 use crate::base::watch::{Stop, Watch, for_each, generator};
 use crate::placement::Problem;
 use crate::placement::problem::candidates::Choice;
@@ -16,8 +18,8 @@ use crate::placement::search::bound::Floors;
 use crate::placement::search::branch::Tree;
 use crate::placement::search::ranking::{Cost, Ranking};
 use crate::placement::search::tempering::Ladder;
-use crate::placement::simulate::Simulator;
 use crate::placement::simulate::batch::Program;
+use crate::placement::simulate::{Outcome, Simulator};
 use crate::{Control, Progress, Result, Status};
 
 const STREAMS: usize = 16;
@@ -30,6 +32,9 @@ const PLANS_PER_NODE: [u64; 2] = [16, 4];
 const STALLED_AFTER_ROUNDS: u64 = 8;
 /// How long to look for a nearer miss once it is proved that nothing fits.
 const ROUNDS_AFTER_INFEASIBLE: u64 = 32;
+/// The bound by prices is slow, so it is found once, if the gap is still this large after so many rounds.
+const PRICED_ROUND: u64 = 48;
+const PRICED_GAP: f64 = 0.03;
 
 /// What a search is asked for.
 #[derive(Debug, Clone)]
@@ -109,6 +114,8 @@ struct Knowledge<'a> {
     ranking: Ranking<'a>,
     /// No plan that is still unvisited costs less.
     open_bound: Cost,
+    /// No plan at all costs less.
+    priced_bound: Cost,
     evaluations: u64,
     improvements: Vec<Improvement>,
     stalled_rounds: u64,
@@ -139,8 +146,19 @@ impl Knowledge<'_> {
         self.infeasible_rounds += u64::from(self.status() == Status::Infeasible);
     }
 
+    fn price(&mut self, problem: &Problem, stop: &Stop) {
+        let Some((best, bound)) = self.ranking.best().makespan().zip(self.bound().makespan())
+        else {
+            return;
+        };
+        if gap(best as f64, bound as f64) > PRICED_GAP {
+            let makespan = prices::bound(problem, best, stop);
+            self.priced_bound = Cost::new(Outcome { makespan, peak_memory: 0 }, 0);
+        }
+    }
+
     fn bound(&self) -> Cost {
-        self.open_bound.min(self.ranking.best())
+        self.open_bound.max(self.priced_bound).min(self.ranking.best())
     }
 
     fn status(&self) -> Status {
@@ -213,6 +231,7 @@ impl Problem {
         let mut known = Knowledge {
             ranking,
             open_bound: Cost::ZERO,
+            priced_bound: Cost::ZERO,
             evaluations: 0,
             improvements: Vec::new(),
             stalled_rounds: 0,
@@ -240,6 +259,9 @@ impl Problem {
             });
             known.gather(&mut streams, watch.seconds());
             round += 1;
+            if round == PRICED_ROUND && options.prove {
+                known.price(self, &watch.stop);
+            }
             if known.ranking.best().is_well_below(last_gain.1) {
                 last_gain = (round, known.ranking.best());
             }

@@ -8,16 +8,39 @@ use crate::base::watch::Generator;
 use crate::placement::Problem;
 use crate::placement::problem::candidates::{Candidates, Choice, Group};
 
+const MANY_CALLS: usize = 24;
+
 pub(crate) struct Mover<'a> {
     problem: &'a Problem,
     candidates: &'a Candidates,
     pub(crate) random: Generator,
     tiled: Vec<usize>,
+    leaders: Vec<usize>,
+    followers: Vec<(usize, usize)>,
 }
 
 impl<'a> Mover<'a> {
     pub(crate) fn new(problem: &'a Problem, random: Generator) -> Self {
-        Self { problem, candidates: &problem.candidates, random, tiled: Vec::new() }
+        let (leaders, followers) = (problem.leaders().collect(), problem.followers());
+        Self {
+            problem,
+            candidates: &problem.candidates,
+            random,
+            tiled: Vec::new(),
+            leaders,
+            followers,
+        }
+    }
+
+    pub(crate) fn any_plan(&mut self) -> Vec<Choice> {
+        let mut plan: Vec<Choice> =
+            (0..self.problem.steps.len()).map(|call| self.any_choice(call)).collect();
+        self.follow(&mut plan);
+        plan
+    }
+
+    fn follow(&self, plan: &mut [Choice]) {
+        self.followers.iter().for_each(|&(call, leader)| plan[call] = plan[leader]);
     }
 
     /// Unbiased enough for a proposal, and cheaper than rejection.
@@ -84,15 +107,23 @@ impl<'a> Mover<'a> {
 
     /// Gives one call another candidate, if it has one.
     pub(crate) fn nudge(&mut self, plan: &mut [Choice]) {
-        let call = self.below(plan.len());
+        let call = self.below(self.leaders.len());
+        let call = self.leaders[call];
         plan[call] = self.any_choice(call);
+        self.follow(plan);
     }
 
     fn move_once(&mut self, plan: &mut [Choice], kind: usize) {
-        let (call, other) = (self.below(plan.len()), self.below(plan.len().max(2) - 1));
-        let other = (other + usize::from(other >= call)).min(plan.len() - 1);
+        let count = self.leaders.len();
+        let (call, other) = (self.below(count), self.below(count.max(2) - 1));
+        let other = (other + usize::from(other >= call)).min(count - 1);
+        let (call, other) = (self.leaders[call], self.leaders[other]);
         let (ours, theirs) = (plan[call], plan[other]);
+        // Among many calls, a move that shifts all of some kind is almost never taken.
+        let is_local = count >= MANY_CALLS && self.below(8) > 0;
         match kind {
+            0..3 | 7 | 10..12 if is_local => self.trade_places(plan, call),
+            12.. if is_local => self.resize(plan, call),
             0..3 => {
                 if let Some(group) = self.candidates.group_on(call, ours.mesh) {
                     plan[call].layout = self.layout_in(group);
@@ -114,6 +145,48 @@ impl<'a> Mover<'a> {
             10..12 => self.shift_border(plan, call),
             12..14 => self.tile_peers(plan, call),
             _ => self.split(plan, call, other),
+        }
+        self.follow(plan);
+    }
+
+    /// Swaps a call's mesh with that of one of its size, or moves it to any mesh of that size.
+    fn trade_places(&mut self, plan: &mut [Choice], call: usize) {
+        let ours = plan[call].mesh;
+        let Some(group) = self.candidates.group_on(call, ours) else { return };
+        let meshes = &self.candidates.classes[group.class];
+        let (theirs, first) = (meshes[self.below(meshes.len())], self.below(plan.len()));
+        let mate = (first..plan.len()).chain(0..first).find(|&mate| plan[mate].mesh == theirs);
+        self.put(plan, call, theirs);
+        if let Some(mate) = mate.filter(|_| self.below(4) > 0) {
+            self.put(plan, mate, ours);
+        }
+    }
+
+    /// Gives a call half its GPUs, or twice as many; one call on the other half may change with it.
+    fn resize(&mut self, plan: &mut [Choice], call: usize) {
+        let [first, end] = self.span(plan[call]);
+        let (gpus, middle) = (end - first, first.midpoint(end));
+        let wishes = [
+            [first, middle],
+            [middle, end],
+            [first, end + gpus],
+            [first.saturating_sub(gpus), end],
+        ];
+        let (which, start) = (self.below(4), self.below(plan.len()));
+        self.put_within(plan, call, wishes[which]);
+        let wide = if which < 2 { [first, end] } else { wishes[which] };
+        let is_beside = |&mate: &usize| {
+            let span = self.span(plan[mate]);
+            mate != call
+                && if which < 2 {
+                    span == wide
+                } else {
+                    span != [first, end] && (span == [wide[0], first] || span == [end, wide[1]])
+                }
+        };
+        let mate = (start..plan.len()).chain(0..start).find(is_beside);
+        if let Some(mate) = mate.filter(|_| self.below(2) == 0) {
+            self.put_within(plan, mate, if which < 2 { wishes[1 - which] } else { wide });
         }
     }
 

@@ -1,4 +1,4 @@
-//! Metropolis chains on a ladder of temperatures, which trade plans with their neighbours.
+//! Parallel tempering: Metropolis chains on a ladder of temperatures, which trade plans with their neighbours.
 
 use rand::Rng;
 
@@ -47,10 +47,8 @@ impl<'a> Ladder<'a> {
     ) -> Self {
         let mut mover = Mover::new(problem, random);
         let calls = problem.steps.len();
-        let chains = std::array::from_fn(|_| Chain {
-            plan: (0..calls).map(|call| mover.any_choice(call)).collect(),
-            energy: f64::INFINITY,
-        });
+        let chains =
+            std::array::from_fn(|_| Chain { plan: mover.any_plan(), energy: f64::INFINITY });
         let capacity = problem.spec.cluster.gpu_memory_bytes;
         Self {
             problem,

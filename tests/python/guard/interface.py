@@ -1,5 +1,6 @@
-"""Everything that users' programs rely on, one fact a line. Run it to add new facts to the record."""
+"""What the user docs show of the interface, one fact a line. Run it to add new facts to the record."""
 
+import functools
 import itertools
 import json
 import re
@@ -11,7 +12,8 @@ import header
 from plansmith._ffi import ffi
 
 RECORD = header.ROOT / "tests/interface.txt"
-TITLE = "# What every later release keeps. scripts/interface adds lines; none may change or go.\n"
+TITLE = "# What every later release keeps. scripts/interface adds lines; one leaves only with an upgrade step.\n"
+MADE = "handle", "owned", "result"
 
 
 def read_record():
@@ -73,7 +75,9 @@ def _python_members(path, owner):
             yield f"python {path}.{name}"
             yield from _python_members(f"{path}.{name}", member)
         # Only the library makes results: dataclasses without a line here, and holders of a handle.
-        elif name != "__init__" or (member.lineno and "handle" not in member.parameters):
+        elif name != "__init__" or (
+            member.lineno and not any(map(member.parameters.__contains__, MADE))
+        ):
             yield from _python_function(f"{path}.{name}", member)
 
 
@@ -105,6 +109,9 @@ def _keys(value):
     """The keys of an object, and those of its objects and of the objects in its lists."""
     for key, inner in value.items():
         yield key
+        # A breakdown has only the parts that are not zero.
+        if "_breakdown_" in key:
+            continue
         for item in inner if isinstance(inner, list) else [inner]:
             if isinstance(item, dict):
                 yield from (f"{key}.{deeper}" for deeper in _keys(item))
@@ -121,5 +128,33 @@ def facts():
     return {*c_facts(), *python_facts(), *command_facts(), *json_facts()}
 
 
+@functools.cache
+def _user_docs():
+    patterns = "README.md", "docs/*.md", "examples/*/*.py"
+    return "\n".join(path.read_text() for each in patterns for path in header.ROOT.glob(each))
+
+
+def is_shown(fact):
+    """The header and the command's help are docs in themselves. The rest the manual must name."""
+    language, path, *words = re.split(r"[ (]", fact)
+    if language == "json":
+        names = words[-1].split(".")
+    elif language == "python":
+        *_, owner, name = path.split(".")
+        # A constructor is the user's only where a page or an example calls it.
+        if name == "__init__" and not re.search(rf"\b{owner}\(", _user_docs()):
+            return False
+        names = [owner if name == "__init__" else name]
+    else:
+        return True
+    return all(re.search(rf"\b{re.escape(name)}\b", _user_docs()) for name in names)
+
+
+def shown(facts):
+    return set(filter(is_shown, facts))
+
+
 if __name__ == "__main__":
-    RECORD.write_text(TITLE + "".join(f"{fact}\n" for fact in sorted(read_record() | facts())))
+    RECORD.write_text(
+        TITLE + "".join(f"{fact}\n" for fact in sorted(read_record() | shown(facts())))
+    )

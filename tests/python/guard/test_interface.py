@@ -19,7 +19,7 @@ def test_nothing_in_the_record_has_changed_or_gone(facts):
 
 
 def test_everything_new_is_in_the_record(facts):
-    new = sorted(facts - interface.read_record())
+    new = sorted(interface.shown(facts) - interface.read_record())
     assert not new, "run scripts/interface to record:\n" + "\n".join(new)
 
 

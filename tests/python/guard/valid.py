@@ -27,6 +27,7 @@ SQUARE = """{"tensors": [{"name": "x", "bytes": 8, "role": "input"},
              "kernels": [{"name": "square", "inputs": ["x"], "outputs": ["y"]}]}"""
 ROW = [2, 2, 3, 2, 0, 1, 2, 2, 1, 0, 1, 2, 1, 5, 2, 1, 2, 0, 2, 1, 1, 1, 1, 0, 1, 2, 3, 7]
 SOLUTION = command("map search mapping-search.yaml --evaluations 64 --json").stdout
+GIVEN = "cluster: {gpu: H100}"
 SKIPPING = "[{name: MAC, compute_optimization: [{type: skipping}]}]"
 LOOPS = "[{target: DRAM, type: temporal, factors: M8 N4 K6}]"
 
@@ -51,6 +52,9 @@ ARGUMENTS = {
     "checkpoint_table_costs": {"count": 31 * 5 * 5},
     "checkpoint_table_choices": {"count": 31 * 5 * 5},
     "estimate": {"csv": text("runs.csv"), "file": file("runs.csv")},
+    "llm_sizes": {"json": text("config.json"), "file": file("config.json")},
+    "train_job": {"yaml": text("train.yaml"), "file": file("train.yaml"), "options": "{}"},
+    "placement_job_from_run": {"run": text("run.txt"), "file": file("run.txt"), "given": GIVEN},
     "map_eval_json": {"problem": text("mapping-flat.yaml")},
     "map_search_json": {"problem": text("mapping-search.yaml")},
     "mapping_problem_search": {"problem": {"yaml": text("mapping-search.yaml")}},

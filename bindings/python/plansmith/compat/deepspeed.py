@@ -7,13 +7,16 @@ The `Autotuner` takes the highest value of any metric for the best. Importing th
 take the lowest `latency`.
 """
 
+import contextlib
 import importlib
 import json
 from functools import wraps
 from pathlib import Path
 from typing import Any, Literal
 
+from .._ffi import Error
 from ..tuning import Tuner
+from . import _deepspeed_prior
 
 __all__ = ["ModelBasedTuner"]
 
@@ -67,7 +70,8 @@ class ModelBasedTuner:
     """Chooses among `exps`, and runs them through DeepSpeed's `ResourceManager`.
 
     `latency` is minimised, and any other metric maximised. `tuning_space` is only kept: the
-    experiments say all that it does.
+    experiments say all that it does. Estimates guide the choice if `run` has the `model`, `seq_len`
+    and `gpu` of a table of runs, or if the training command names a model that is known.
     """
 
     def __init__(
@@ -78,6 +82,7 @@ class ModelBasedTuner:
         tuning_space: dict[str, Any],
         *,
         seed: int = 0,
+        run: dict[str, Any] | None = None,
     ) -> None:
         self.all_exps, self.rm, self.tuning_space = exps, resource_manager, tuning_space
         self.metric = metric or "throughput"
@@ -87,7 +92,12 @@ class ModelBasedTuner:
         # The autotuning section holds the experiments' paths, and is no part of what is tuned.
         configs = [{**exp["ds_config"], "autotuning": None} for exp in exps]
         goal: Literal["max", "min"] = "min" if self.metric == "latency" else "max"
-        self._tuner = Tuner(configs or [{}], goal, seed)
+        prior = _deepspeed_prior.prior(run, exps, self.metric) if run and exps else None
+        if not run and exps and (named := _deepspeed_prior.run_of(resource_manager)):
+            # A model or a GPU that is not known leaves the search as it is without estimates.
+            with contextlib.suppress(Error):
+                prior = _deepspeed_prior.prior(named, exps, self.metric)
+        self._tuner = Tuner(configs or [{}], goal, seed, prior=prior)
         self._pending: list[int] = []
         self._asked = 0
 

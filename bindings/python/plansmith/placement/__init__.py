@@ -1,6 +1,6 @@
 """Place the calls of an RLHF graph on GPUs."""
 
-from ._answer import Allocation, Answer, CallEstimate, Size, Sweep
+from ._answer import Allocation, Answer, CallEstimate, Change, Limit, Size, Sweep
 from ._builder import Builder
 from ._job import Job, Target
 from ._problem import Problem
@@ -11,8 +11,10 @@ __all__ = [
     "Answer",
     "Builder",
     "CallEstimate",
+    "Change",
     "Improvement",
     "Job",
+    "Limit",
     "Overflow",
     "Placement",
     "Plan",

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._control import Status
 from .._ffi import handle, lib, text
+from ..llm import Sizes
 from ._problem import Problem
 from ._results import Overflow, Placement, Score, Solution, read_placement
 
@@ -19,7 +20,17 @@ class CallEstimate:
     placement: Placement
     micro_batch: int
     zero_stage: int
+    shard_gpus: int
+    virtual_stages: int
+    end_stage_layers: list[int]
+    cp_style: str
+    recompute: str
     recomputed_layers: int
+    optimizer_on_cpu: bool
+    offload: bool
+    dtype: str
+    lora_rank: int
+    memory_share: float | None
     waves: int
     time_s: float
     weight_transfer_s: float
@@ -27,6 +38,7 @@ class CallEstimate:
     static_memory_bytes: int
     time_breakdown_s: dict[str, float]
     memory_breakdown_bytes: dict[str, float]
+    settings: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +46,7 @@ class Allocation:
     """A plan in detail. `overflow` is None when it fits."""
 
     step_time_s: float
+    step_time_range_s: list[float]
     tokens_per_s: float
     peak_memory_bytes: int
     overflow: Overflow | None
@@ -49,12 +62,31 @@ def _allocation(keys: dict[str, Any]) -> Allocation:
     return Allocation(**{**keys, "calls": calls, "overflow": overflow})
 
 
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    """A part of the best plan's step."""
+
+    cause: str
+    description: str
+    time_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """A change to the job, the step with it, and the share of the step that it saves."""
+
+    change: str
+    step_time_s: float
+    saving: float
+
+
 class Answer:
     """The result of a job's search.
 
     `allocations` has the solution's plans in detail, and is empty when none fits. `all_gpus` puts
     every call on all GPUs, and `current` is the allocation in use. With a target, `settings` holds
-    the shell words for its launcher.
+    the shell words for its launcher. `tied` has the ranks of the plans that the estimates cannot
+    tell apart, the simplest first.
     """
 
     def __init__(self, owned: Any) -> None:
@@ -68,6 +100,10 @@ class Answer:
         self.speedup_over_all_gpus: float | None = keys["speedup_over_all_gpus"]
         self.speedup_over_current: float | None = keys["speedup_over_current"]
         self.settings: str | None = keys["settings"]
+        self.tied: list[int] = keys["tied"]
+        self.limits = [Limit(**limit) for limit in keys["limits"]]
+        self.changes = [Change(**change) for change in keys["changes"]]
+        self.models = {name: Sizes(**sizes) for name, sizes in keys["models"].items()}
         self.assumed: list[str] = keys["assumed"]
         self.accuracy: str = keys["accuracy"]
 
@@ -106,6 +142,7 @@ class Sweep:
         self._json = result
         keys = json.loads(result)
         self.fewest_nodes: int | None = keys["fewest_nodes"]
+        self.accuracy: str = keys["accuracy"]
         self.sizes = [
             Size(**{**size, "allocation": size["allocation"] and _allocation(size["allocation"])})
             for size in keys["sizes"]

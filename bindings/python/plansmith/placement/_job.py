@@ -9,13 +9,13 @@ from ._answer import Answer, Sweep
 from ._problem import c_options
 from ._results import AnyPlan, c_plan
 
-Target = Literal["areal", "verl", "realhf"]
-_TARGETS = (None, "areal", "verl", "realhf")
+Target = Literal["areal", "verl", "realhf", "nemo-rl"]
+_TARGETS = (None, "areal", "verl", "realhf", "nemo-rl")
 
 
 def _c_target(target: Target | None) -> int:
     if target not in _TARGETS:
-        raise Error(f"the target {target!r} is none of areal, verl and realhf")
+        raise Error(f"the target {target!r} is none of areal, verl, realhf and nemo-rl")
     return _TARGETS.index(target)
 
 
@@ -41,6 +41,23 @@ class Job:
     def parse(cls, document: str | Mapping[str, Any]) -> "Job":
         """Read YAML or JSON text, or the dictionary that it stands for."""
         return cls._made(lib.plansmith_placement_job_parse, to_json(document))
+
+    @classmethod
+    def from_run(cls, run: str | Mapping[str, Any], given: str | Mapping[str, Any] = "") -> "Job":
+        """Read a framework's resolved config, overrides or console log. Nothing in it is executed.
+
+        `given` is a part of a job, with what the run does not say.
+        """
+        return cls._made(lib.plansmith_placement_job_from_run, to_json(run), to_json(given))
+
+    @classmethod
+    def from_run_file(cls, path: StrPath, given: str | Mapping[str, Any] = "") -> "Job":
+        """The same from a file."""
+        return cls._made(lib.plansmith_placement_job_from_run_file, path, to_json(given))
+
+    def to_json(self) -> str:
+        """The job's file, which is also YAML."""
+        return text(lib.plansmith_placement_job_to_json, self._handle)
 
     def with_current(self, plan: AnyPlan) -> "Job":
         """The same job with the allocation in use, which a search compares with the best."""

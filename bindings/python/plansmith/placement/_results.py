@@ -17,10 +17,13 @@ class Placement:
     dp: int
     tp: int
     pp: int
+    cp: int = 1
+    ep: int = 1
 
     def to_dict(self) -> dict[str, Any]:
         """The entry of a plan's file."""
-        return {"gpu_ids": list(self.gpu_ids), "dp": self.dp, "tp": self.tp, "pp": self.pp}
+        entry = {"gpu_ids": list(self.gpu_ids), "dp": self.dp, "tp": self.tp, "pp": self.pp}
+        return entry | {name: it for name, it in (("cp", self.cp), ("ep", self.ep)) if it != 1}
 
 
 Plan = dict[str, Placement]
@@ -34,7 +37,7 @@ def c_plan(plan: AnyPlan) -> Any:
 
 
 def read_placement(entry: dict[str, Any]) -> Placement:
-    degrees = entry["dp"], entry["tp"], entry["pp"]
+    degrees = entry["dp"], entry["tp"], entry["pp"], entry.get("cp", 1), entry.get("ep", 1)
     if "gpu_ids" in entry:
         return Placement(tuple(entry["gpu_ids"]), *degrees)
     return Placement(range(entry["first_gpu"], entry["first_gpu"] + entry["gpus"]), *degrees)

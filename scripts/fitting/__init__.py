@@ -1,0 +1,1 @@
+"""Fits the constants of the LLM estimates. scripts/fit runs it."""
