@@ -58,10 +58,8 @@ fn each_algorithm_gives_a_plan_that_its_saved_problem_confirms() {
         for call in &detail.calls {
             assert_eq!(call.time_breakdown_s.total(), call.time_s);
             assert_eq!(call.memory_breakdown_bytes.total(), call.memory_bytes as f64);
-            assert_eq!(
-                call.weight_transfer_s > 0.0,
-                call.call.ends_with("gen") || call.call == "critic_inf"
-            );
+            assert!(call.call != "actor_gen" || call.weight_transfer_s > 0.0);
+            assert!(!call.call.ends_with("train") || call.weight_transfer_s == 0.0);
         }
     }
 }

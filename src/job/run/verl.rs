@@ -77,7 +77,9 @@ pub(super) fn read(r: &mut Reader) -> Result<()> {
     if has_critic {
         r.model("critic", &["critic.model.path"]);
         trainer(r, "critic", ["critic", "critic.model"], pool, is_megatron)?;
-        pass(r, "critic_inf", "critic_train", "critic.forward_")?;
+        // Its engine has one limit for both passes.
+        let micro_batch = r.job["current"]["critic_train"]["micro_batch"].clone();
+        r.place_like("critic_inf", "critic_train")["micro_batch"] = micro_batch;
     }
     let mut gpus = pool.saturating_add(generating);
     if s.switch("reward.reward_model.enable", false)? || s.switch("reward_model.enable", false)? {

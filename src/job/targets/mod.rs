@@ -20,6 +20,8 @@ use crate::placement::Kind;
 
 /// What a serving engine takes beside its weights and cache: CUDA graphs, and its sampler's peak.
 const ENGINE_SLACK_BYTES: f64 = GIB;
+/// An engine with GPUs of its own gains nothing by a small cache, and responses may grow longer.
+const SHARE_ALONE: f64 = 0.8;
 
 impl Target {
     /// Refuses a job that the framework cannot run at all.
@@ -206,7 +208,10 @@ impl<'a> Writer<'a> {
     /// The share of `whole` bytes that a serving engine needs.
     fn share_of(&self, call: &CallEstimate, whole: f64) -> String {
         let share = (call.memory_bytes as f64 + ENGINE_SLACK_BYTES) / whole;
-        format!("{:.2}", ((share * 100.0).ceil() / 100.0).min(0.95))
+        let neighbours =
+            self.best.calls.iter().filter(|it| it.placement.mesh.overlaps(&call.placement.mesh));
+        let least = if neighbours.count() == 1 { SHARE_ALONE } else { 0.0 };
+        format!("{:.2}", ((share * 100.0).ceil() / 100.0).clamp(least, 0.95))
     }
 
     /// vLLM's share is of the whole GPU.
