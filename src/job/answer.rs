@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::advice::{Change, Limit};
 use super::cost::Offer;
 use super::current::parallelism;
+use super::offers::ENGINE_SLACK_BYTES;
 use super::search::Searched;
 use super::space::without_variants;
 use super::{Job, Target, targets};
@@ -165,7 +166,8 @@ impl CallEstimate {
             dtype: offer.precision,
             lora_rank: offer.lora_rank,
             memory_share: generates.then(|| {
-                (offer.memory_bytes as f64 / job.cluster.hardware.gpu.memory_bytes).max(0.01)
+                (offer.memory_bytes as f64 + ENGINE_SLACK_BYTES)
+                    / job.cluster.hardware.gpu.memory_bytes
             }),
             waves: if generates { offer.pieces } else { 1 },
             time_s: offer.cost.time.total(),

@@ -14,7 +14,7 @@ use crate::Result;
 use crate::base::watch::for_each;
 use crate::llm::candidates::{self, Choices};
 use crate::llm::cost::Part;
-use crate::llm::{Parallelism, Recompute, Setup, SetupKeys};
+use crate::llm::{GIB, Parallelism, Recompute, Setup, SetupKeys};
 use crate::placement::Kind;
 
 /// A generator's memory is tried at this many sizes for each doubling.
@@ -22,6 +22,8 @@ const SIZES_IN_AN_OCTAVE: f64 = 12.0;
 /// A cache that is too small never comes free, even where the tail hides the wait: an engine
 /// preempts sequences and computes them again.
 const PREEMPTION: f64 = 0.02;
+/// What a serving engine's share holds beside its weights and cache: CUDA graphs, and its sampler's peak.
+pub(super) const ENGINE_SLACK_BYTES: f64 = GIB;
 /// The share of a GPU that the frameworks' recipes give a generator: beside a trainer, and alone.
 const USUAL_MEMORY_SHARES: [f64; 2] = [0.6, 0.8];
 
@@ -267,6 +269,7 @@ impl Engine<'_> {
         let of_share =
             |share: f64| (share * job.cluster.hardware.gpu.memory_bytes - fixed).clamp(least, full);
         if let Some(share) = member.fixed.memory_share {
+            let share = share - ENGINE_SLACK_BYTES / job.cluster.hardware.gpu.memory_bytes;
             return vec![offer(
                 of_share(share).min((job.usable_bytes() - fixed).floor()).max(least),
             )];

@@ -11,15 +11,14 @@ pub(super) mod verl;
 use std::fmt::Display;
 
 use super::algorithm::Algorithm;
+use super::offers::ENGINE_SLACK_BYTES;
 use super::run::Settings;
 use super::{Allocation, CallEstimate, Job, Role, Target};
 use crate::Result;
 use crate::base::error::{bail, ensure};
-use crate::llm::{ContextStyle, GIB, Model, Precision, Recompute, Setup};
+use crate::llm::{ContextStyle, Model, Precision, Recompute, Setup};
 use crate::placement::Kind;
 
-/// What a serving engine takes beside its weights and cache: CUDA graphs, and its sampler's peak.
-const ENGINE_SLACK_BYTES: f64 = GIB;
 /// An engine with GPUs of its own gains nothing by a small cache, and responses may grow longer.
 const SHARE_ALONE: f64 = 0.8;
 
@@ -211,7 +210,7 @@ impl<'a> Writer<'a> {
         let neighbours =
             self.best.calls.iter().filter(|it| it.placement.mesh.overlaps(&call.placement.mesh));
         let least = if neighbours.count() == 1 { SHARE_ALONE } else { 0.0 };
-        format!("{:.2}", ((share * 100.0).ceil() / 100.0).clamp(least, 0.95))
+        format!("{:.3}", ((share * 1e3).floor() / 1e3).clamp(least, 0.95))
     }
 
     /// vLLM's share is of the whole GPU.
