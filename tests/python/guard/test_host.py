@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -124,16 +125,19 @@ def heap_bytes():
 
 
 @pytest.mark.parametrize("function", sorted(MAKERS.values()))
-def test_memory_is_flat_over_ten_thousand_handles(function, tmp_path):
+def test_memory_is_flat_over_thousands_of_handles(function, tmp_path):
+    # A job estimates all its candidates, however short its search.
+    most = 2000 if re.search("_job_(search|sweep|load)", function) else 10_000
+
     def rounds():
         call = Call(function).succeed()
         refused = Call(function, {call.pointer_outputs[0]: ffi.NULL})
         levels = []
-        for count in (500, 10_000):
+        for count in (500, most):
             for _ in range(count):
                 call.succeed(), refused.run()
             levels.append(heap_bytes())
-        # The smallest block lost in each round would make 320,000 bytes.
-        assert levels[1] - levels[0] < 100_000, levels
+        # The smallest block lost in each round would make 32 bytes a round.
+        assert levels[1] - levels[0] < 10 * most, levels
 
     passes(rounds, tmp_path)
