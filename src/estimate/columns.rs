@@ -64,10 +64,10 @@ const OUTPUT_TOKENS: &str =
     "output_tokens output_length output_len osl response_tokens max_new_tokens";
 
 /// A column with one of these words is a measurement or a label.
-const LABEL_WORDS: &str = "after comment date description gbytes gib hfu id inferred latency licence \
+const LABEL_WORDS: &str = "after comment comments date description gbytes gib hfu id inferred latency licence \
     license link loss lr meas measured mem mfu name note notes oom owner parameters params peak \
-    ratio reason releases run s seed source status superseded sweep tag tflops throughput time url \
-    version";
+    ratio reason releases remark remarks run s seed source status superseded sweep tag tflops \
+    throughput time url version";
 /// Failing that, one with any of these would change the answer.
 const SETTING_WORDS: &str = "accum accumulation attention batch bits cache checkpoint checkpointing \
     context cp dim dp dtype ep etp expert experts ffn fp8 fsdp gpu gpus head heads hidden kv layer \

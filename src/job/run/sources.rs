@@ -15,7 +15,7 @@ const MAX_FILES: usize = 32;
 const MAX_VALUE_BYTES: usize = 4096;
 
 pub(super) fn read(text: &str, folder: Option<&Path>) -> Result<(Settings, Logged)> {
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     if let Some((printed, logged)) = log::read(text) {
         let commands =
             text.lines().filter(|line| line.contains(" -m verl.") || line.contains("run_grpo"));
