@@ -43,6 +43,7 @@ pub(super) struct Journal {
     kept: (u64, bool),
     pub goal: Option<Goal>,
     /// Results of configurations that are no longer in the space.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub left_out: usize,
 }
 
