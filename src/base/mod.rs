@@ -2,6 +2,6 @@
 
 pub(crate) mod control;
 pub(crate) mod error;
+pub(crate) mod monitor;
 pub(crate) mod report;
 pub(crate) mod summary;
-pub(crate) mod watch;

@@ -2,17 +2,17 @@
 
 use std::cell::Cell;
 
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::{Control, Progress, Result};
 
 pub(super) struct Meter<'a> {
-    pub(super) watch: Watch<'a>,
+    pub(super) monitor: Monitor<'a>,
     progress: Cell<Progress>,
 }
 
 impl<'a> Meter<'a> {
     pub(super) fn start(control: &Control<'a>) -> Result<Self> {
-        Ok(Self { watch: Watch::start(control)?, progress: Cell::default() })
+        Ok(Self { monitor: Monitor::start(control)?, progress: Cell::default() })
     }
 
     /// The table rows filled so far.
@@ -21,7 +21,7 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn proceed(&self) -> bool {
-        self.watch.proceed(self.progress.get())
+        self.monitor.proceed(self.progress.get())
     }
 
     /// Runs `work` with a function that reports its rows and says whether it may go on.

@@ -203,7 +203,7 @@ impl Search<'_> {
                 Level::new(),
                 self.needs,
                 grid,
-                self.meter.watch.threads,
+                self.meter.monitor.threads,
                 proceed,
             )
         })?;

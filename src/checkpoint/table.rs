@@ -10,7 +10,7 @@ use super::triangle::{self, KEEP, Triangle};
 use super::walk::{Step, unfold};
 use super::{Chain, Schedule};
 use crate::base::error::{check_limit, ensure};
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::{Control, Error, ErrorKind, Progress, Result};
 
 const MAX_SLOTS: usize = 1_000_000;
@@ -59,13 +59,13 @@ impl Table {
         let stages = chain.stages();
         check_limit("bytes of tables", triangle::size(stages, slots, true), MAX_TABLE_BYTES)
             .map_err(|error| error.at(format!("{stages} stages at {slots} slots")))?;
-        let watch = Watch::start(control)?;
+        let monitor = Monitor::start(control)?;
         let proceed = |evaluations| {
-            watch.proceed(Progress { evaluations, ..Progress::default() });
-            !watch.is_cancelled()
+            monitor.proceed(Progress { evaluations, ..Progress::default() });
+            !monitor.is_cancelled()
         };
         let (needs, grid) = (Needs::new(chain, Accounting::Rotor)?, Grid::whole(chain, slots));
-        match Triangle::fill::<true>(level, &needs, grid, watch.threads, proceed)? {
+        match Triangle::fill::<true>(level, &needs, grid, monitor.threads, proceed)? {
             Some(triangle) => Ok(Self { stages, triangle }),
             None => Err(Error::new(ErrorKind::Cancelled, "cancelled before the table was full")),
         }
@@ -176,7 +176,7 @@ mod tests {
 
     #[test]
     fn narrower_vectors_give_the_same_tables() {
-        let mut random = crate::base::watch::generator(0, 0);
+        let mut random = crate::base::monitor::generator(0, 0);
         let mut sizes = |count, most| (0..count).map(|_| random.random_range(0..most)).collect();
         let [x, xbar, ftmp, btmp, times]: [Vec<u64>; 5] =
             [sizes(31, 6), sizes(31, 15), sizes(30, 9), sizes(31, 9), sizes(31, 4)];

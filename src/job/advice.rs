@@ -8,7 +8,7 @@ use super::file::MAX_LAG;
 use super::offers::Enumerator;
 use super::roles::Fixed;
 use super::{Allocation, Answer, CallEstimate, Job, Target};
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::llm::cost::{Drain, Generation, Part};
 use crate::llm::{Cluster, Precision};
 use crate::placement::{Kind, Options};
@@ -182,28 +182,29 @@ impl Job {
         &self,
         plan: &Allocation,
         target: Option<Target>,
-        watch: &Watch,
+        monitor: &Monitor,
     ) -> Result<Option<f64>> {
         let job = self.under(self.framework)?;
         let mut enumerator = Enumerator::new(&job, target)?;
         enumerator.only =
             Some(plan.calls.iter().map(|call| parallelism(&call.placement)).collect());
-        let offers = job.offers(&mut enumerator, watch.threads)?;
-        let control = Control { progress: None, ..watch.control }.with_seconds(f64::INFINITY);
-        let own = Watch::start(&control.with_evaluations(EVALUATIONS_FOR_A_CHANGE))?;
+        let offers = job.offers(&mut enumerator, monitor.threads)?;
+        let control = Control { progress: None, ..monitor.control }.with_seconds(f64::INFINITY);
+        let own = Monitor::start(&control.with_evaluations(EVALUATIONS_FOR_A_CHANGE))?;
         let answer = job.search_offers(offers, None, None, &Options::default(), &own)?;
         Ok(answer.allocations.first().map(|best| best.step_time_s))
     }
 }
 
 impl Answer {
-    pub(super) fn advise(&mut self, target: Option<Target>, watch: &Watch) {
+    pub(super) fn advise(&mut self, target: Option<Target>, monitor: &Monitor) {
         let Some(best) = self.allocations.first() else { return };
         self.limits = self.job.limits(best);
-        for (change, job) in self.job.neighbours().into_iter().take_while(|_| !watch.is_cancelled())
+        for (change, job) in
+            self.job.neighbours().into_iter().take_while(|_| !monitor.is_cancelled())
         {
             // A change that the target cannot run, or that leaves no layout, is no advice.
-            let Ok(Some(step_time_s)) = job.step_like(best, target, watch) else { continue };
+            let Ok(Some(step_time_s)) = job.step_like(best, target, monitor) else { continue };
             let saving = 1.0 - step_time_s / best.step_time_s;
             self.changes.extend((saving > LEAST_SHARE).then_some(Change {
                 change,

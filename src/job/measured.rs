@@ -13,7 +13,7 @@ use super::file::MAX_LAG;
 use super::offers::Enumerator;
 use crate::Result;
 use crate::base::error::{bail, check_limit, ensure};
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::llm::{Cluster, Parallelism};
 
 #[derive(Deserialize)]
@@ -140,7 +140,7 @@ impl Job {
     }
 
     /// The same job, with estimates that agree with its measurements.
-    pub(super) fn corrected(&self, watch: &Watch) -> Result<Self> {
+    pub(super) fn corrected(&self, monitor: &Monitor) -> Result<Self> {
         let (mut job, measured) = (self.clone(), &self.measured);
         let plain = Self { measured: Measured::default(), ..self.clone() };
         let mut ratios: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
@@ -150,7 +150,8 @@ impl Job {
             ratios.entry(name).or_default().push(libm::log(time_s / estimate));
         }
         if !measured.in_current.is_empty() {
-            for call in plain.score_current(watch)?.iter().flat_map(|allocation| &allocation.calls)
+            for call in
+                plain.score_current(monitor)?.iter().flat_map(|allocation| &allocation.calls)
             {
                 if let Some((name, time_s)) = measured.in_current.get_key_value(&call.call) {
                     ratios.entry(name).or_default().push(libm::log(time_s / call.time_s));
@@ -162,7 +163,7 @@ impl Job {
 
         let mut pairs = Vec::new();
         for step in &measured.steps {
-            let scored = job.as_run(step)?.score_current(watch)?;
+            let scored = job.as_run(step)?.score_current(monitor)?;
             pairs.extend(scored.map(|allocation| (step.time_s, allocation.step_time_s)));
         }
         let over = |gap: fn(f64, f64) -> f64| {

@@ -11,7 +11,7 @@ use super::frontier::{Frontier, Joint};
 use super::roles::Fixed;
 use super::{Job, Target};
 use crate::Result;
-use crate::base::watch::for_each;
+use crate::base::monitor::for_each;
 use crate::llm::candidates::{self, Choices};
 use crate::llm::cost::Part;
 use crate::llm::{GIB, Parallelism, Recompute, Setup, SetupKeys};

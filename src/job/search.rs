@@ -9,7 +9,7 @@ use super::offers::Enumerator;
 use super::space::Space;
 use super::{Job, Target};
 use crate::base::error::ensure;
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::llm::accuracy::Accuracy;
 use crate::llm::{Constants, Lengths};
 use crate::placement::problem::candidates::Choice;
@@ -60,22 +60,22 @@ impl Job {
         options: &Options,
         control: &Control,
     ) -> Result<Answer> {
-        let watch = &Watch::start(control)?;
-        let corrected = self.corrected(watch)?;
+        let monitor = &Monitor::start(control)?;
+        let corrected = self.corrected(monitor)?;
         // A job that was read from a run gets its framework's settings.
         let target = target.or(self.framework.filter(|_| self.source.is_some()));
         let job = corrected.for_target(target)?;
-        let offers = job.offers(&mut Enumerator::new(&job, target)?, watch.threads)?;
+        let offers = job.offers(&mut Enumerator::new(&job, target)?, monitor.threads)?;
         let mut answer =
-            job.search_offers(offers, target, corrected.in_use(watch)?, options, watch)?;
-        answer.advise(target, watch);
+            job.search_offers(offers, target, corrected.in_use(monitor)?, options, monitor)?;
+        answer.advise(target, monitor);
         Ok(answer)
     }
 
     /// Estimates the allocation in use, with no search for a better; `None` if the job gives none.
     pub fn estimate_current(&self) -> Result<Option<Allocation>> {
-        let watch = &Watch::start(&Control::default().with_threads(1))?;
-        self.corrected(watch)?.score_current(watch)
+        let monitor = &Monitor::start(&Control::default().with_threads(1))?;
+        self.corrected(monitor)?.score_current(monitor)
     }
 
     /// The same job under other constants, for `scripts/fit`.
@@ -147,7 +147,7 @@ impl Job {
         target: Option<Target>,
         in_use: Option<InUse>,
         options: &Options,
-        watch: &Watch,
+        monitor: &Monitor,
     ) -> Result<Answer> {
         let mut meshes = self.meshes();
         // So that the best plan is no worse than the one in use, if that is one of this job's.
@@ -178,7 +178,7 @@ impl Job {
             };
             starts.push(offers.iter_mut().zip(&used.plan).map(&mut add).collect::<Vec<_>>());
         }
-        let baseline = self.search_all_gpus(&offers, watch)?;
+        let baseline = self.search_all_gpus(&offers, monitor)?;
 
         let space = Space { meshes, offers: borrowed(&offers, |_| true) };
         let is_leading = |&at: &usize| space.meshes[at].first_gpu() == Some(0);
@@ -195,18 +195,18 @@ impl Job {
                 !self.starts_at_first_gpu(call) || is_leading(&(at.mesh as usize))
             })
         });
-        let solution = problem.search_from(&starts, PATIENCE, options, watch)?;
+        let solution = problem.search_from(&starts, PATIENCE, options, monitor)?;
 
         let baseline = baseline.and_then(|known| Allocation::first_of(self, &known));
         let searched = Searched { space, problem, solution };
         Answer::new(self, target, searched, baseline, in_use.map(|used| used.allocation))
     }
 
-    pub(super) fn score_current(&self, watch: &Watch) -> Result<Option<Allocation>> {
-        Ok(self.in_use(watch)?.map(|used| used.allocation))
+    pub(super) fn score_current(&self, monitor: &Monitor) -> Result<Option<Allocation>> {
+        Ok(self.in_use(monitor)?.map(|used| used.allocation))
     }
 
-    fn in_use(&self, watch: &Watch) -> Result<Option<InUse>> {
+    fn in_use(&self, monitor: &Monitor) -> Result<Option<InUse>> {
         let Some(current) = &self.current else { return Ok(None) };
         let (job, entries) = self.as_allocated(current);
         let enumerator = Enumerator::new(&job, None)?;
@@ -223,12 +223,12 @@ impl Job {
         let control = Control::default()
             .with_seconds(f64::INFINITY)
             .with_threads(1)
-            .with_seed(watch.control.seed);
+            .with_seed(monitor.control.seed);
         let solution = problem.search_from(
             &[],
             PATIENCE_ON_FIXED_MESHES,
             &Options::default(),
-            &Watch::start(&control)?,
+            &Monitor::start(&control)?,
         )?;
         let searched = Searched { space, problem, solution };
         let (Some(allocation), Some(choices)) =
@@ -247,7 +247,7 @@ impl Job {
     fn search_all_gpus<'a>(
         &self,
         offers: &'a Offers,
-        watch: &Watch,
+        monitor: &Monitor,
     ) -> Result<Option<Searched<'a>>> {
         let offers = borrowed(offers, |offer| offer.setup.parallelism.gpus() == self.gpus());
         if offers.iter().any(Vec::is_empty) {
@@ -257,7 +257,7 @@ impl Job {
         let mut problem = space.problem(self, |_| None)?;
         problem.rule = self.rule();
         let solution =
-            problem.search_from(&[], PATIENCE_ON_FIXED_MESHES, &Options::default(), watch)?;
+            problem.search_from(&[], PATIENCE_ON_FIXED_MESHES, &Options::default(), monitor)?;
         Ok(Some(Searched { space, problem, solution }))
     }
 }

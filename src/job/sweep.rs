@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::offers::Enumerator;
 use super::{Allocation, Job, Target};
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::llm::Cluster;
 use crate::placement::Options;
 use crate::{Control, Progress, Result, Status};
@@ -52,30 +52,30 @@ impl Job {
     /// Searches sizes from one node to the job's own, and on from there until one fits; then finds
     /// the fewest nodes by bisection. The sizes share the time limit; each has the evaluation limit.
     pub fn sweep(&self, target: Option<Target>, control: &Control) -> Result<Sweep> {
-        let watch = Watch::start(control)?;
+        let monitor = Monitor::start(control)?;
         // The small sizes go first: they end early, and leave their time to the large.
         let mut planned: Vec<u32> = (1..self.cluster.nodes)
             .filter(|&it| Cluster::is_round(it))
             .chain([self.cluster.nodes])
             .rev()
             .collect();
-        let planned_job = &self.corrected(&watch)?.for_target(target)?;
+        let planned_job = &self.corrected(&monitor)?.for_target(target)?;
         let enumerator = &mut Enumerator::new(planned_job, target)?;
         let mut sizes: Vec<Size> = Vec::new();
         let evaluations = Cell::new(0);
         let report = |progress: &Progress| {
-            watch.proceed(Progress {
+            monitor.proceed(Progress {
                 evaluations: evaluations.get() + progress.evaluations,
                 ..*progress
             });
-            !watch.is_cancelled()
+            !monitor.is_cancelled()
         };
         while let Some(nodes) =
-            planned.pop().or_else(|| next_size(&sizes)).filter(|_| !watch.is_cancelled())
+            planned.pop().or_else(|| next_size(&sizes)).filter(|_| !monitor.is_cancelled())
         {
             let cluster = Cluster { nodes, ..self.cluster };
             let job = Self { cluster, current: None, ..planned_job.clone() };
-            let offers = job.offers(enumerator, watch.threads);
+            let offers = job.offers(enumerator, monitor.threads);
             // A size may be too small for any layout.
             let Ok(offers) = offers else {
                 sizes.push(Size {
@@ -88,9 +88,9 @@ impl Job {
                 continue;
             };
             // Some time is kept for the sizes that bisection adds.
-            let share = watch.stop.seconds_left() / (planned.len() + 3) as f64;
+            let share = monitor.stop.seconds_left() / (planned.len() + 3) as f64;
             let seconds = share.max(LEAST_SECONDS.min(control.seconds));
-            let own = Watch::start(&Control { seconds, progress: Some(&report), ..*control })?;
+            let own = Monitor::start(&Control { seconds, progress: Some(&report), ..*control })?;
             let answer = job.search_offers(offers, target, None, &Options::default(), &own)?;
             evaluations.set(evaluations.get() + answer.solution.evaluations);
             let allocation = answer.allocations.into_iter().next().or(answer.nearest_miss);

@@ -9,7 +9,7 @@ use super::pack::{MAX_BYTES, Packed, Shapes, fill, lower_bound, pack};
 use super::plan::{Layout, Options, Plan};
 use super::{MAX_DEVICES, within};
 use crate::base::error::{check_limit, ensure};
-use crate::base::watch::{Watch, generator};
+use crate::base::monitor::{Monitor, generator};
 use crate::formats::quantity;
 use crate::{Error, Progress, Result, Status};
 
@@ -99,7 +99,7 @@ impl Layout {
         problems: &[Shapes],
         banks: &[Bank],
         options: &Options,
-        watch: &Watch,
+        monitor: &Monitor,
     ) -> Result<Plan> {
         ensure!(
             options.capacity.is_none(),
@@ -124,7 +124,7 @@ impl Layout {
             let offsets = match index + 1 == banks.len() || bank.capacity_bytes.is_none() {
                 true => None,
                 false => {
-                    Some(choose(&shapes.subset(&left), &worth, bank.room(), watch, &mut spent)?)
+                    Some(choose(&shapes.subset(&left), &worth, bank.room(), monitor, &mut spent)?)
                 }
             };
             let stays = |at: &usize| offsets.as_ref().is_none_or(|offsets| offsets[*at].is_some());
@@ -134,8 +134,8 @@ impl Layout {
             left = outside.into_iter().map(|at| left[at]).collect();
         }
         let parts: Vec<Shapes> = members.iter().map(|items| shapes.subset(items)).collect();
-        let mut packed = within(watch, &mut spent, None, |watch| {
-            let (packed, evaluations) = pack(&parts, None, watch);
+        let mut packed = within(monitor, &mut spent, None, |monitor| {
+            let (packed, evaluations) = pack(&parts, None, monitor);
             Ok((evaluations, packed))
         })?;
         for ((packed, part), offsets) in packed.iter_mut().zip(&parts).zip(found) {
@@ -224,12 +224,12 @@ fn choose(
     shapes: &Shapes,
     worth: &[f64],
     room: i64,
-    watch: &Watch,
+    monitor: &Monitor,
     spent: &mut u64,
 ) -> Result<Vec<Option<i64>>> {
     if lower_bound(shapes) <= room {
-        let whole = within(watch, spent, Some(WHOLE_FIT), |watch| {
-            let (mut packed, evaluations) = pack(std::slice::from_ref(shapes), Some(room), watch);
+        let whole = within(monitor, spent, Some(WHOLE_FIT), |monitor| {
+            let (mut packed, evaluations) = pack(std::slice::from_ref(shapes), Some(room), monitor);
             Ok((evaluations, packed.remove(0)))
         })?;
         if whole.height <= room {
@@ -260,8 +260,9 @@ fn choose(
             offsets,
         )
     };
-    let (mut best, mut rng, mut idle) = (attempt(&keys), generator(watch.control.seed, 0), 0);
-    while idle < PATIENCE && watch.proceed(Progress { evaluations: *spent, ..Progress::default() })
+    let (mut best, mut rng, mut idle) = (attempt(&keys), generator(monitor.control.seed, 0), 0);
+    while idle < PATIENCE
+        && monitor.proceed(Progress { evaluations: *spent, ..Progress::default() })
     {
         let share = rng.random::<f64>().powi(2).max(2.0 / keys.len() as f64);
         let shaken = |&key: &f64| {

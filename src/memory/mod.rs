@@ -38,7 +38,7 @@ pub use problem::{Buffer, Gap, Problem};
 pub(crate) use stored::StoredPlan;
 
 use crate::base::error::check_limit;
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::{Control, Progress, Result};
 
 /// The most buffers, gaps, tensors or kernels in one problem.
@@ -56,25 +56,25 @@ fn is_json(text: &str) -> bool {
     text.trim_start_matches('\u{feff}').trim_start().starts_with('{')
 }
 
-/// Runs one of several searches under what is left of `watch`, for at most `allowed` evaluations.
+/// Runs one of several searches under what is left of `monitor`, for at most `allowed` evaluations.
 /// It gives the evaluations that it took, which are added to `spent`.
 fn within<T>(
-    watch: &Watch,
+    monitor: &Monitor,
     spent: &mut u64,
     allowed: Option<u64>,
-    search: impl FnOnce(&Watch) -> Result<(u64, T)>,
+    search: impl FnOnce(&Monitor) -> Result<(u64, T)>,
 ) -> Result<T> {
     let before = *spent;
-    let left = watch.control.evaluations.map(|limit| limit.saturating_sub(before).max(1));
+    let left = monitor.control.evaluations.map(|limit| limit.saturating_sub(before).max(1));
     // Its bound holds only for its own part of the question.
     let report = |now: &Progress| {
-        watch.proceed(Progress { evaluations: before + now.evaluations, bound: None, ..*now })
+        monitor.proceed(Progress { evaluations: before + now.evaluations, bound: None, ..*now })
     };
-    let (evaluations, found) = search(&Watch::start(&Control {
-        seconds: watch.stop.seconds_left(),
+    let (evaluations, found) = search(&Monitor::start(&Control {
+        seconds: monitor.stop.seconds_left(),
         evaluations: left.into_iter().chain(allowed).min(),
-        progress: watch.control.progress.map(|_| &report as _),
-        ..watch.control
+        progress: monitor.control.progress.map(|_| &report as _),
+        ..monitor.control
     })?)?;
     *spent += evaluations;
     Ok(found)

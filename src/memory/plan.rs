@@ -8,7 +8,7 @@ use super::banks::{Bank, Spread};
 use super::pack::{MAX_BYTES, Packed, Shapes, pack, peak};
 use super::picture::Patch;
 use crate::base::error::{bail, ensure};
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::formats::json;
 use crate::graph::Share;
 use crate::{Result, Status, Summary};
@@ -299,13 +299,13 @@ impl Layout {
         problems: &[Shapes],
         banks: &[Bank],
         options: &Options,
-        watch: &Watch,
+        monitor: &Monitor,
     ) -> Result<Plan> {
         if !banks.is_empty() {
-            return self.solve_in_banks(problems, banks, options, watch);
+            return self.solve_in_banks(problems, banks, options, monitor);
         }
         let capacity = options.capacity.map(|capacity| capacity.min(MAX_BYTES as u64) as i64);
-        let (packed, evaluations) = pack(problems, capacity, watch);
+        let (packed, evaluations) = pack(problems, capacity, monitor);
         Ok(self.finish(problems, &packed, evaluations, options))
     }
 

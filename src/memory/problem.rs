@@ -11,7 +11,7 @@ use super::sheet::Sheet;
 use super::stored::StoredPlan;
 use super::{MAX_COUNT, MAX_DEVICES, add_bytes};
 use crate::base::error::{check_limit, ensure};
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::{Control, Result};
 
 /// A block of memory that is in use for a while.
@@ -180,7 +180,7 @@ impl Problem {
 
     /// Finds an offset for every buffer. The plan's placements are in the buffers' order.
     pub fn plan(&self, options: &Options, control: &Control) -> Result<Plan> {
-        let watch = Watch::start(control)?;
+        let monitor = Monitor::start(control)?;
         if let Some(reason) = self.contradiction() {
             return Ok(Plan::impossible(reason, options));
         }
@@ -208,7 +208,7 @@ impl Problem {
             );
         }
         let carried_columns = self.sheet.as_ref().map_or(Vec::new(), |sheet| sheet.labels.clone());
-        Ok(Plan { carried_columns, ..layout.solve(&problems, &self.banks, options, &watch)? })
+        Ok(Plan { carried_columns, ..layout.solve(&problems, &self.banks, options, &monitor)? })
     }
 
     /// Checks offsets from any source, one for each buffer, with none of the planner's code.

@@ -8,7 +8,7 @@ mod random;
 
 use rand::seq::SliceRandom;
 
-use crate::base::watch::generator;
+use crate::base::monitor::generator;
 use crate::placement::search::bound::{Bounder, Floors, Partial};
 use crate::placement::search::ranking::Cost;
 use crate::placement::simulate::Simulator;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::Job;
 use super::solution::{Plan, Solution};
 use crate::base::error::{check_limit, ensure};
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::formats::json;
 use crate::llm::candidates::{self, Choices};
 use crate::llm::cost::{Cost, Load, Shard};
@@ -77,7 +77,7 @@ impl Job {
     pub fn search(&self, options: &Options, control: &Control) -> Result<Solution> {
         ensure!(options.plans > 0, "plans must be 1 or more");
         check_limit("plans", options.plans, MAX_PLANS)?;
-        let estimates = self.estimate_all(&Watch::start(control)?, 0);
+        let estimates = self.estimate_all(&Monitor::start(control)?, 0);
         self.require_candidates(&estimates)?;
         let best = estimates.best_by(|setup| setup.parallelism).take(options.plans);
         let plans: Vec<Plan> = best.map(|setup| self.plan(setup)).collect();
@@ -159,12 +159,12 @@ impl Job {
     }
 
     /// `done` evaluations count against the limit already.
-    pub(super) fn estimate_all(&self, watch: &Watch, done: u64) -> Estimates {
+    pub(super) fn estimate_all(&self, monitor: &Monitor, done: u64) -> Estimates {
         let (mut found, mut best) = (Estimates::default(), None);
         found.is_complete = self.degrees().into_iter().all(|parallelism| {
             let progress =
                 Progress { evaluations: done + found.count, best, ..Progress::default() };
-            if found.count > 0 && !watch.proceed(progress) {
+            if found.count > 0 && !monitor.proceed(progress) {
                 return false;
             }
             let first = found.fitting.len();

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Job, Plan};
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::llm::Cluster;
 use crate::{Control, Report, Result, Status};
 
@@ -53,16 +53,16 @@ impl Sweep {
 impl Job {
     /// Searches round sizes from one node to twice the job's own, and on from there until one fits.
     pub fn sweep(&self, control: &Control) -> Result<Sweep> {
-        let (watch, own) = (Watch::start(control)?, self.cluster.nodes);
+        let (monitor, own) = (Monitor::start(control)?, self.cluster.nodes);
         let (mut sizes, mut fewest_nodes, mut evaluations) = (Vec::new(), None, 0);
         for nodes in
             (1..=Cluster::MAX_NODES).filter(|&nodes| nodes == own || Cluster::is_round(nodes))
         {
-            if watch.is_cancelled() || (nodes > 2 * own && fewest_nodes.is_some()) {
+            if monitor.is_cancelled() || (nodes > 2 * own && fewest_nodes.is_some()) {
                 break;
             }
             let job = Self { cluster: Cluster { nodes, ..self.cluster }, ..self.clone() };
-            let estimates = job.estimate_all(&watch, evaluations);
+            let estimates = job.estimate_all(&monitor, evaluations);
             evaluations += estimates.count;
             let Some((_, setup)) = estimates.fitting.first().or(estimates.nearest.as_ref()) else {
                 continue;

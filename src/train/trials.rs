@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Job, Plan};
 use crate::base::error::ensure;
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::tuning::{Goal, Options, Space};
 use crate::{Control, Result};
 
@@ -15,7 +15,7 @@ impl Job {
     /// A space of the most promising layouts, each with its `settings`; and the tuner's options,
     /// which minimise the step's seconds with the estimates as their prior.
     pub fn tuning(&self, control: &Control) -> Result<(Space, Options)> {
-        let estimates = self.estimate_all(&Watch::start(control)?, 0);
+        let estimates = self.estimate_all(&Monitor::start(control)?, 0);
         self.require_candidates(&estimates)?;
         let differing = estimates
             .best_by(|it| (it.parallelism, it.micro_batch, it.zero_stage, it.recompute as u8));

@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 
 use super::features::Column;
 use super::{Goal, Strategy, Trial, Tuner, acquisition, trees};
-use crate::base::watch::{Generator, generator};
+use crate::base::monitor::{Generator, generator};
 
 /// DeepSpeed's share of random trials.
 const EXPLORATION: f64 = 0.2;

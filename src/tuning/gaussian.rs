@@ -277,7 +277,7 @@ mod tests {
     const PRIOR: Prior = Prior { relevance: 0.5, matern: 0.0, linear: 0.0, noise: -3.0 };
 
     fn sample(seed: u64, count: usize) -> (Vec<Column>, Vec<f64>) {
-        let mut random = crate::base::watch::generator(seed, 0);
+        let mut random = crate::base::monitor::generator(seed, 0);
         let mut column = |categorical| {
             let level =
                 |level: u8| if categorical { level.into() } else { f32::from(level) / 4.0 - 0.5 };

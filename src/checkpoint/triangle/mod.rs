@@ -18,7 +18,7 @@ use super::grid::Grid;
 use super::kernel::{MARGIN, Outline};
 use super::needs::{Needs, Spans};
 use crate::base::error::try_vec;
-use crate::base::watch::for_each;
+use crate::base::monitor::for_each;
 use crate::{Error, ErrorKind, Result};
 use fill::{Filler, Scratch};
 

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::ptr::null;
 
 use super::tuner::{new_tuner, plansmith_tuning_options, plansmith_tuning_tuner};
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{plansmith_control, with_control};
 use crate::ffi::support::{
@@ -72,12 +72,12 @@ unsafe fn run(
             ..Command::new(words, path(given.folder, "folder")?)
         };
         with_control(control, |control| {
-            let watch = Watch::start(control)?;
+            let monitor = Monitor::start(control)?;
             command.run(tuner, |tuner| {
                 let (evaluations, best) = (tuner.trials().len() as u64, tuner.best());
                 let best = best.and_then(|trial| trial.value);
-                watch.proceed(Progress { evaluations, best, ..Progress::default() });
-                !watch.is_cancelled()
+                monitor.proceed(Progress { evaluations, best, ..Progress::default() });
+                !monitor.is_cancelled()
             })
         })
     }

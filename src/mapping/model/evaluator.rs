@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use super::evaluation::Violation;
 use super::{Fault, Model, Score, Scratch};
 use crate::base::error::{bail, ensure};
-use crate::base::watch;
+use crate::base::monitor;
 use crate::mapping::spec::{Mapping, Problem};
 use crate::{Error, Result};
 
@@ -104,11 +104,11 @@ impl Evaluator {
             run(rows, scores);
             return Ok(());
         }
-        let threads = watch::thread_count(threads)?;
+        let threads = monitor::thread_count(threads)?;
         let share = count.div_ceil(8 * threads).max(ROWS_PER_THREAD);
         let mut parts: Vec<_> =
             rows.chunks(share * row_len).zip(scores.chunks_mut(share)).collect();
-        watch::for_each(&mut parts, threads, |(rows, scores)| run(rows, scores));
+        monitor::for_each(&mut parts, threads, |(rows, scores)| run(rows, scores));
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use super::obstacle::Rejections;
 use super::space::Space;
 use super::variation::Variation;
 use crate::Progress;
-use crate::base::watch::{Stop, Watch, generator};
+use crate::base::monitor::{Monitor, Stop, generator};
 use crate::mapping::spec::Objective;
 
 const ISLANDS: u64 = 8;
@@ -66,7 +66,7 @@ impl Outcome {
     }
 }
 
-pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, watch: &Watch) -> Outcome {
+pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, monitor: &Monitor) -> Outcome {
     let objectives = plan.objectives;
     let (variation, tree) =
         (Variation::new(space, plan.imperfect), plan.exact.then(|| Tree::new(space, objectives)));
@@ -76,7 +76,7 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, watch: &Watch) -
             &variation,
             objectives,
             plan.pareto,
-            generator(watch.control.seed, index),
+            generator(monitor.control.seed, index),
         )
     };
     let mut islands: Vec<Island> = (0..ISLANDS * u64::from(plan.genetic)).map(island).collect();
@@ -97,7 +97,7 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, watch: &Watch) -
         };
         let growth = |share: u64| share.min(50 << round.min(8));
         let mut left =
-            watch.control.evaluations.map_or(u64::MAX, |limit| limit - outcome.evaluations);
+            monitor.control.evaluations.map_or(u64::MAX, |limit| limit - outcome.evaluations);
         let mut streams = Vec::new();
         let breeding = islands
             .iter_mut()
@@ -117,7 +117,7 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, watch: &Watch) -
             Stream::Walk(walk) => walk.run(*budget, stop),
         };
         let so_far = outcome.progress(objectives[0]);
-        watch.run(&mut streams, work, || so_far);
+        monitor.run(&mut streams, work, || so_far);
 
         for island in &islands {
             last_gain = if outcome.consider(objectives, &island.best) { round } else { last_gain };
@@ -148,7 +148,7 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, watch: &Watch) -
         let has_ties = !weighs_energy && outcome.best.is_some() && round < POLISHING_ROUNDS;
         let has_ended = (outcome.is_proved && !plan.imperfect && !has_ties)
             || (islands.is_empty() && !proof.is_running());
-        if has_ended || !watch.proceed(outcome.progress(objectives[0])) {
+        if has_ended || !monitor.proceed(outcome.progress(objectives[0])) {
             break;
         }
     }

@@ -6,7 +6,7 @@ use super::objective::{Candidate, Figures, Front, compare, improves};
 use super::obstacle::Rejections;
 use super::space::Space;
 use super::variation::Variation;
-use crate::base::watch::{Generator, Stop};
+use crate::base::monitor::{Generator, Stop};
 use crate::mapping::model::Scratch;
 use crate::mapping::spec::Objective;
 use crate::mapping::spec::row::Kind;

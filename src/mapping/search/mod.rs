@@ -13,8 +13,8 @@ use crate::mapping::spec::Objective;
 use serde_json::{Value, json};
 
 use crate::base::error::ensure;
+use crate::base::monitor::Monitor;
 use crate::base::summary;
-use crate::base::watch::Watch;
 use crate::mapping::model::{Cost, Evaluation, Invalid};
 use crate::mapping::spec::{Mapping, Problem, constraints};
 use crate::{Control, Result, Status, Summary};
@@ -143,7 +143,7 @@ impl Solution {
 impl Problem {
     /// Searches for the best mapping under the constraints. A mapping in the files is only a starting point.
     pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Solution> {
-        let watch = Watch::start(control)?;
+        let monitor = Monitor::start(control)?;
         if options.method == Method::Given {
             return self.given(options);
         }
@@ -173,7 +173,7 @@ impl Problem {
         let outcome = if is_hopeless {
             driver::Outcome::default()
         } else {
-            driver::run(&space, &plan, self.seed(&space, imperfect), &watch)
+            driver::run(&space, &plan, self.seed(&space, imperfect), &monitor)
         };
 
         let finish = |candidate: &Candidate| {

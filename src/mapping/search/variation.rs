@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::obstacle;
 use super::space::Space;
-use crate::base::watch::Generator;
+use crate::base::monitor::Generator;
 use crate::mapping::model::Fault;
 use crate::mapping::model::sparse::Flaw;
 use crate::mapping::spec::names::{has, members};

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::{LayerResult, Study, Survey};
-use crate::base::watch::{Stop, Watch};
+use crate::base::monitor::{Monitor, Stop};
 use crate::mapping::search::{Method, SearchOptions, Solution};
 use crate::mapping::spec::Problem;
 use crate::{Control, Progress, Result, Status};
@@ -61,10 +61,10 @@ impl Study {
     /// Searches every problem. They share the time limit; the evaluation limit is for each.
     /// The time that quick proofs leave over goes to the searches that were cut off.
     pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Survey> {
-        let watch = Watch::start(control)?;
+        let monitor = Monitor::start(control)?;
         let spent = AtomicU64::new(0);
         let Control { evaluations, seed, .. } = *control;
-        let (threads, may_cancel) = (watch.threads, control.progress.is_some());
+        let (threads, may_cancel) = (monitor.threads, control.progress.is_some());
         let seconds_each =
             |waiting: usize, stop: &Stop| stop.seconds_left() / waiting.div_ceil(threads) as f64;
         let attempt = |problem| Attempt { problem, solution: None, cut_off_after: None };
@@ -88,12 +88,12 @@ impl Study {
                 spent.fetch_add(attempt.search(options, &share), Relaxed);
             };
             let progress = || Progress { evaluations: spent.load(Relaxed), ..Progress::default() };
-            watch.run(&mut Vec::from_iter(open.iter_mut().enumerate()), search, progress);
+            monitor.run(&mut Vec::from_iter(open.iter_mut().enumerate()), search, progress);
 
             let had = |attempt: &Attempt| attempt.cut_off_after.unwrap_or(f64::INFINITY);
             open.sort_by(|a, b| had(a).total_cmp(&had(b)));
             while let Some(last) = open.last()
-                && seconds_each(open.len(), &watch.stop) <= WORTH_REPEATING * had(last)
+                && seconds_each(open.len(), &monitor.stop) <= WORTH_REPEATING * had(last)
             {
                 open.pop();
             }

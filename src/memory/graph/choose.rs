@@ -8,7 +8,7 @@ use super::order::Order;
 use super::sharing::Blocks;
 use super::{Analysis, Graph};
 use crate::base::error::ensure;
-use crate::base::watch::Watch;
+use crate::base::monitor::Monitor;
 use crate::graph::Share::{self, InPlace, Part, View};
 use crate::memory::pack::{Shapes, lower_bound};
 use crate::memory::plan::{Layout, Options, Plan, Saving, Shared};
@@ -54,13 +54,13 @@ impl Graph {
         options: &Options,
         control: &Control,
     ) -> Result<Plan> {
-        let watch = Watch::start(control)?;
+        let monitor = Monitor::start(control)?;
         let (order, count) = (Order::new(self, analysis)?, self.kernels.len());
         let may_share = (0..count).any(|kernel| analysis.ways(self, kernel).next().is_some());
         if !may_share && !self.may_reorder {
             let (problems, layout) =
                 self.lower(analysis, &order, &Blocks::new(self, analysis, &order, &[]));
-            return layout.solve(&problems, &self.banks, options, &watch);
+            return layout.solve(&problems, &self.banks, options, &monitor);
         }
         ensure!(
             !self.may_reorder || (order.streams.len() <= 1 && analysis.devices.len() == 1),
@@ -70,7 +70,7 @@ impl Graph {
         for device in 0..analysis.devices.len() {
             bounds.push(match Liveness::new(self, analysis, device) {
                 Some(model) if self.may_reorder => {
-                    let found = self.search_orders(analysis, &model, &watch.stop);
+                    let found = self.search_orders(analysis, &model, &monitor.stop);
                     better = found.order;
                     found.bound
                 }
@@ -90,8 +90,8 @@ impl Graph {
         candidates.sort_by_key(|each| (each.peak, each.is_reordered, each.kinds));
 
         let (mut plan, index) = match self.banks.is_empty() {
-            true => race(&mut candidates, &bounds, options, &watch)?,
-            false => (self.in_banks(&candidates, &bounds, options, &watch)?, 0),
+            true => race(&mut candidates, &bounds, options, &monitor)?,
+            false => (self.in_banks(&candidates, &bounds, options, &monitor)?, 0),
         };
         let chosen = candidates.swap_remove(index);
         savings.truncate(chosen.kinds + 2);
@@ -145,10 +145,10 @@ impl Graph {
         candidates: &[Candidate],
         bounds: &[u64],
         options: &Options,
-        watch: &Watch,
+        monitor: &Monitor,
     ) -> Result<Plan> {
         let Candidate { layout, problems, .. } = &candidates[0];
-        let mut plan = layout.clone().solve(problems, &self.banks, options, watch)?;
+        let mut plan = layout.clone().solve(problems, &self.banks, options, monitor)?;
         plan.allow_for_choices(&self.banks, bounds.iter().sum());
         Ok(plan)
     }
@@ -159,7 +159,7 @@ fn race(
     candidates: &mut [Candidate],
     bounds: &[u64],
     options: &Options,
-    watch: &Watch,
+    monitor: &Monitor,
 ) -> Result<(Plan, usize)> {
     let (mut best, mut spent): (Option<(Plan, usize)>, u64) = (None, 0);
     let is_settled = |plan: &Plan| options.capacity.is_some() && plan.status.has_answer();
@@ -176,8 +176,9 @@ fn race(
         }
         let pieces: usize = candidate.problems.iter().map(|shapes| shapes.pieces.len()).sum();
         let allowed = (!is_last).then_some(FIRST_LOOK + 4 * pieces as u64);
-        let mut plan = crate::memory::within(watch, &mut spent, allowed, |watch| {
-            let plan = candidate.layout.clone().solve(&candidate.problems, &[], options, watch)?;
+        let mut plan = crate::memory::within(monitor, &mut spent, allowed, |monitor| {
+            let plan =
+                candidate.layout.clone().solve(&candidate.problems, &[], options, monitor)?;
             Ok((plan.evaluations, plan))
         })?;
         candidate.bound = candidate.bound.max(plan.lower_bound_bytes);

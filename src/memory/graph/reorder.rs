@@ -7,7 +7,7 @@ use super::liveness::Liveness;
 use super::{Analysis, Graph};
 use crate::Result;
 use crate::base::error::{bail, ensure};
-use crate::base::watch::{Stop, generator};
+use crate::base::monitor::{Stop, generator};
 
 /// The steps that one search may weigh.
 const WORK: usize = 2_000_000;

@@ -10,7 +10,7 @@ use super::parts::split;
 use super::region::{Region, Tactic};
 use super::shapes::Shapes;
 use crate::Progress;
-use crate::base::watch::{Generator, Watch, generator};
+use crate::base::monitor::{Generator, Monitor, generator};
 
 /// Regions up to this size get a greedy plan even when no time is allowed.
 const GREEDY_AT_ONCE: usize = 2000;
@@ -51,7 +51,7 @@ struct Job {
 pub(crate) fn pack(
     problems: &[Shapes],
     capacity: Option<i64>,
-    watch: &Watch,
+    monitor: &Monitor,
 ) -> (Vec<Packed>, u64) {
     let mut arenas: Vec<Arena> =
         problems.iter().map(|shapes| Arena::new(shapes, capacity)).collect();
@@ -72,11 +72,11 @@ pub(crate) fn pack(
                 bound: Some(arenas.iter().map(|arena| arena.bound as f64).sum()),
                 ..Progress::default()
             };
-            if !watch.proceed(progress) {
+            if !monitor.proceed(progress) {
                 break 'search;
             }
             if !arenas[index].is_done() {
-                evaluations += arenas[index].run_round(round, watch, progress);
+                evaluations += arenas[index].run_round(round, monitor, progress);
             }
         }
     }
@@ -156,12 +156,13 @@ impl Arena {
     }
 
     /// Returns the evaluations spent.
-    fn run_round(&mut self, round: u64, watch: &Watch, progress: Progress) -> u64 {
+    fn run_round(&mut self, round: u64, monitor: &Monitor, progress: Progress) -> u64 {
         let count = if round == 0 { 2 } else { JOBS };
-        let left = watch.control.evaluations.map_or(u64::MAX, |limit| limit - progress.evaluations);
+        let left =
+            monitor.control.evaluations.map_or(u64::MAX, |limit| limit - progress.evaluations);
         let mut jobs: Vec<Job> = (0..count)
             .map(|index| {
-                let mut rng = generator(watch.control.seed, round * JOBS as u64 + index as u64);
+                let mut rng = generator(monitor.control.seed, round * JOBS as u64 + index as u64);
                 let (tactic, target) = self.assignment(round, index, &mut rng);
                 let allowed = left / count as u64 + u64::from((index as u64) < left % count as u64);
                 Job { index, tactic, target, rng, allowed, spent: 0, plans: Vec::new(), bound: 0 }
@@ -172,7 +173,7 @@ impl Arena {
         // The first job in the list that settles the question; those after it need not finish.
         let decisive = AtomicUsize::new(usize::MAX);
         let effort = luby(round.max(1));
-        watch.run(
+        monitor.run(
             &mut jobs,
             |job, stop| {
                 let index = job.index;

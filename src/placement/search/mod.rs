@@ -9,8 +9,8 @@ pub(crate) mod ranking;
 pub(crate) mod tempering;
 
 use crate::base::error::{check_limit, ensure};
+use crate::base::monitor::{Monitor, Stop, for_each, generator};
 use crate::base::summary::gap;
-use crate::base::watch::{Stop, Watch, for_each, generator};
 use crate::placement::Problem;
 use crate::placement::problem::candidates::Choice;
 use crate::placement::report::solution::{Improvement, RankedPlan, Solution};
@@ -187,7 +187,7 @@ impl Problem {
     ///
     /// An evaluation is a plan that a chain scores, and progress is in microseconds.
     pub fn search(&self, options: &Options, control: &Control) -> Result<Solution> {
-        self.search_from(&[], u64::MAX, options, &Watch::start(control)?)
+        self.search_from(&[], u64::MAX, options, &Monitor::start(control)?)
     }
 
     /// Searches on a running clock; the result is no worse than any of `starts`. It gives up after
@@ -197,7 +197,7 @@ impl Problem {
         starts: &[Vec<Choice>],
         patience: u64,
         options: &Options,
-        watch: &Watch,
+        monitor: &Monitor,
     ) -> Result<Solution> {
         ensure!(options.plans > 0, "the number of plans must be 1 or more");
         check_limit("plans", options.plans, MAX_PLANS)?;
@@ -209,7 +209,7 @@ impl Problem {
             ladder: Ladder::new(
                 self,
                 program.as_ref(),
-                generator(watch.control.seed, index as u64),
+                generator(monitor.control.seed, index as u64),
             ),
             tree: Tree::new(self, &floors),
             ranking: ranking.clone(),
@@ -237,39 +237,39 @@ impl Problem {
             stalled_rounds: 0,
             infeasible_rounds: 0,
         };
-        known.gather(&mut streams, watch.seconds());
+        known.gather(&mut streams, monitor.seconds());
 
         let effort = Simulator::effort(self);
         let (round_plans, clock_every) =
             (ROUND_EFFORT.div_ceil(effort), CLOCK_EFFORT.div_ceil(effort));
         let mut round = 0;
         let mut last_gain = (0, Cost::WORST);
-        while watch.proceed(known.progress())
+        while monitor.proceed(known.progress())
             && !known.is_settled()
             && round - last_gain.0 < patience
         {
             // The first rounds are short, as small problems are settled in a few.
             let plans = (round_plans * STREAMS as u64).min(256 << round.min(16));
             let left =
-                watch.control.evaluations.map_or(u64::MAX, |limit| limit - known.evaluations);
+                monitor.control.evaluations.map_or(u64::MAX, |limit| limit - known.evaluations);
             prepare_round(&mut streams, &known, plans.min(left), options.prove, round);
-            for_each(&mut streams, watch.threads, {
-                let stop = &watch.stop;
+            for_each(&mut streams, monitor.threads, {
+                let stop = &monitor.stop;
                 move |stream| stream.run(stop, clock_every)
             });
-            known.gather(&mut streams, watch.seconds());
+            known.gather(&mut streams, monitor.seconds());
             round += 1;
             if round == PRICED_ROUND && options.prove {
-                known.price(self, &watch.stop);
+                known.price(self, &monitor.stop);
             }
             if known.ranking.best().is_well_below(last_gain.1) {
                 last_gain = (round, known.ranking.best());
             }
         }
-        Ok(self.solution(known, &mut streams[0], watch))
+        Ok(self.solution(known, &mut streams[0], monitor))
     }
 
-    fn solution(&self, known: Knowledge, stream: &mut Stream, watch: &Watch) -> Solution {
+    fn solution(&self, known: Knowledge, stream: &mut Stream, monitor: &Monitor) -> Solution {
         let mut plans: Vec<_> =
             known.ranking.plans.iter().map(|(_, plan)| stream.describe(plan)).collect();
         let overflow = known.ranking.plans.first().and_then(|(_, choices)| self.overflow(choices));
@@ -281,7 +281,7 @@ impl Problem {
             lower_bound_us: known.bound().makespan(),
             evaluations: known.evaluations,
             improvements: known.improvements,
-            is_timed: watch.control.evaluations.is_none(),
+            is_timed: monitor.control.evaluations.is_none(),
         }
     }
 }

@@ -4,7 +4,7 @@
 use rand::RngCore;
 use rand::seq::SliceRandom;
 
-use crate::base::watch::Generator;
+use crate::base::monitor::Generator;
 use crate::placement::Problem;
 use crate::placement::problem::candidates::{Candidates, Choice, Group};
 

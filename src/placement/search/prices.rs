@@ -4,7 +4,7 @@
 //! many GPUs, costs more than the whole cluster is worth over that length, then none fits in it. This
 //! sees what the other bounds miss: a call is either slow, or wasteful of GPUs.
 
-use crate::base::watch::Stop;
+use crate::base::monitor::Stop;
 use crate::placement::Problem;
 use crate::placement::problem::graph::Stage;
 
@@ -170,7 +170,7 @@ mod tests {
 
     use super::*;
     use crate::Control;
-    use crate::base::watch::Watch;
+    use crate::base::monitor::Monitor;
     use crate::placement::{Builder, Kind, Layout, Mesh, Options};
 
     /// Each call takes `time` on one of four GPUs, and `together` on all.
@@ -202,7 +202,7 @@ mod tests {
             let problem = problem(&(0..20).map(call).collect::<Vec<_>>());
             let found = problem.search(&Options::default().with_prove(false), &control).unwrap();
             let best = found.plans[0].makespan_us;
-            let priced = bound(&problem, 2 * best, &Watch::start(&control).unwrap().stop);
+            let priced = bound(&problem, 2 * best, &Monitor::start(&control).unwrap().stop);
             assert!(priced <= best, "{priced} over {best}");
             gains += usize::from(Some(priced) > found.lower_bound_us);
         }

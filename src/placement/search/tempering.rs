@@ -2,7 +2,7 @@
 
 use rand::Rng;
 
-use crate::base::watch::Generator;
+use crate::base::monitor::Generator;
 use crate::placement::Problem;
 use crate::placement::problem::candidates::Choice;
 use crate::placement::search::moves::Mover;

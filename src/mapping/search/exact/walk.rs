@@ -6,7 +6,7 @@ use super::Tree;
 use super::grid::{Forwarding, Unrolling};
 use super::partial::{Partial, Undecided};
 use super::setting::Setting;
-use crate::base::watch::Stop;
+use crate::base::monitor::Stop;
 use crate::mapping::model::footprint::Extents;
 use crate::mapping::model::nest::POINT;
 use crate::mapping::model::{Fault, Scratch};

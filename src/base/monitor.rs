@@ -29,7 +29,7 @@ pub(crate) fn thread_count(asked: usize) -> Result<usize> {
     Ok(if asked > 0 { asked } else { thread::available_parallelism().map_or(1, usize::from) })
 }
 
-/// The part of a [`Watch`] that worker threads share.
+/// The part of a [`Monitor`] that worker threads share.
 pub(crate) struct Stop {
     deadline: Option<Instant>,
     cancelled: AtomicBool,
@@ -52,7 +52,7 @@ impl Stop {
 }
 
 /// A [`Control`] from the moment its search starts. It stays on the caller's thread.
-pub(crate) struct Watch<'a> {
+pub(crate) struct Monitor<'a> {
     pub(crate) control: Control<'a>,
     pub(crate) threads: usize,
     pub(crate) stop: Stop,
@@ -60,7 +60,7 @@ pub(crate) struct Watch<'a> {
     next_report: Cell<Instant>,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> Monitor<'a> {
     pub(crate) fn start(control: &Control<'a>) -> Result<Self> {
         let seconds = control.seconds;
         ensure!(seconds >= 0.0, "the time limit is {seconds} seconds; it must be 0 or more");
