@@ -13,9 +13,7 @@ static atomic_long allocations;
 void *__real_malloc(size_t), *__real_calloc(size_t, size_t), *__real_realloc(void *, size_t);
 int __real_posix_memalign(void **, size_t, size_t);
 void *__wrap_malloc(size_t bytes) { return ++allocations, __real_malloc(bytes); }
-void *__wrap_calloc(size_t count, size_t bytes) {
-  return ++allocations, __real_calloc(count, bytes);
-}
+void *__wrap_calloc(size_t count, size_t bytes) { return ++allocations, __real_calloc(count, bytes); }
 void *__wrap_realloc(void *old, size_t bytes) { return ++allocations, __real_realloc(old, bytes); }
 int __wrap_posix_memalign(void **data, size_t alignment, size_t bytes) {
   return ++allocations, __real_posix_memalign(data, alignment, bytes);
@@ -217,8 +215,8 @@ int main(void) {
   const double alone = measure(runtime_step).nanoseconds;
   compile(1, 1, 1);
   const double piped = measure(runtime_step).nanoseconds;
-  printf("Callbacks of 2 us: %.0f ns on one thread, %.0f pipelined, %.2fx (1.5x): %s\n", alone,
-         piped, alone / piped, verdict(alone >= 1.5 * piped));
+  printf("Callbacks of 2 us: %.0f ns on one thread, %.0f pipelined, %.2fx (1.5x): %s\n", alone, piped,
+         alone / piped, verdict(alone >= 1.5 * piped));
   plansmith_runtime_free(runtime);
   return 0;
 }

@@ -14,7 +14,8 @@ int main(void) {
   if (failed) {
     fprintf(stderr, "%s\n", plansmith_error_message(error));
   } else {
-    printf("%" PRIu64 " parameters, %" PRIu64 " active; %" PRIu64 " bytes of cache\n", parameters, active, cache_bytes);
+    printf("%" PRIu64 " parameters, %" PRIu64 " active; %" PRIu64 " bytes of cache\n", parameters, active,
+           cache_bytes);
   }
   plansmith_error_free(error);
   plansmith_report_free(sizes);

@@ -20,12 +20,11 @@ int main(void) {
   plansmith_control_init(&control, sizeof control);
   control.seconds = 1;
 
-  const int failed =
-      plansmith_mapping_problem_load(files, 3, &problem, &error) ||
-      plansmith_mapping_problem_search(problem, &options, &control, &solution, &error) ||
-      plansmith_mapping_solution_outcome(solution, &outcome, sizeof outcome, &error) ||
-      plansmith_mapping_solution_evaluation(solution, &evaluation, &error) ||
-      plansmith_mapping_evaluation_summary(evaluation, &summary, sizeof summary, &error);
+  const int failed = plansmith_mapping_problem_load(files, 3, &problem, &error) ||
+                     plansmith_mapping_problem_search(problem, &options, &control, &solution, &error) ||
+                     plansmith_mapping_solution_outcome(solution, &outcome, sizeof outcome, &error) ||
+                     plansmith_mapping_solution_evaluation(solution, &evaluation, &error) ||
+                     plansmith_mapping_evaluation_summary(evaluation, &summary, sizeof summary, &error);
   if (failed) {
     fprintf(stderr, "%s\n", plansmith_error_message(error));
   } else {

@@ -16,8 +16,7 @@ int main(void) {
       plansmith_mapping_problem_load(files, 4, &problem, &error) ||
       plansmith_mapping_problem_evaluate(problem, NULL, &evaluation, &error) ||
       plansmith_mapping_evaluation_summary(evaluation, &summary, sizeof summary, &error) ||
-      plansmith_mapping_evaluation_accesses(evaluation, "DRAM", "Inputs", &inputs, sizeof inputs,
-                                            &error);
+      plansmith_mapping_evaluation_accesses(evaluation, "DRAM", "Inputs", &inputs, sizeof inputs, &error);
   if (failed) {
     fprintf(stderr, "%s\n", plansmith_error_message(error));
   } else {

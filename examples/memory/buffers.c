@@ -8,8 +8,7 @@ int main(void) {
     const char *id;
     int64_t lower, upper;
     uint64_t bytes;
-  } rows[] = {
-      {"input", 0, 2, 4096}, {"hidden", 1, 3, 16384}, {"mask", 1, 4, 500}, {"output", 2, 4, 4096}};
+  } rows[] = {{"input", 0, 2, 4096}, {"hidden", 1, 3, 16384}, {"mask", 1, 4, 500}, {"output", 2, 4, 4096}};
 
   plansmith_error *error = NULL;
   plansmith_memory_problem *problem = NULL;

@@ -8,8 +8,8 @@ int main(void) {
   plansmith_report *report = NULL;
   uint64_t bytes = 0;
   char *savings = NULL;
-  const int failed = plansmith_memory_report("examples/memory/fire.onnx", "{\"dims\": {\"batch\": 1}}",
-                                             NULL, NULL, &report, &error) ||
+  const int failed = plansmith_memory_report("examples/memory/fire.onnx", "{\"dims\": {\"batch\": 1}}", NULL,
+                                             NULL, &report, &error) ||
                      plansmith_report_u64(report, "/arena_bytes", &bytes, &error) ||
                      plansmith_report_json(report, "/savings", &savings, &error);
   if (failed)

@@ -18,8 +18,8 @@ static plansmith_code print_plan(const plansmith_placement_problem *problem,
     code = plansmith_placement_problem_call_name(problem, index, &name, error);
     if (!code) code = plansmith_placement_plan_get(plan, name, &entry, error);
     if (!code) {
-      printf("%-13s %u GPUs from %u: dp %u, tp %u, pp %u\n", name, entry.gpus, entry.first_gpu,
-             entry.dp, entry.tp, entry.pp);
+      printf("%-13s %u GPUs from %u: dp %u, tp %u, pp %u\n", name, entry.gpus, entry.first_gpu, entry.dp,
+             entry.tp, entry.pp);
     }
     plansmith_string_free(name);
   }
@@ -40,13 +40,12 @@ int main(int argc, char **argv) {
   control.seconds = 2;
   control.progress = report;
 
-  const bool failed =
-      plansmith_placement_problem_load(file, &problem, &error) ||
-      plansmith_placement_problem_search(problem, NULL, &control, &solution, &error) ||
-      plansmith_placement_solution_status(solution, &status, &error) ||
-      plansmith_placement_solution_makespan_us(solution, 0, &makespan_us, &error) ||
-      plansmith_placement_solution_plan(solution, 0, &plan, &error) ||
-      print_plan(problem, plan, &error);
+  const bool failed = plansmith_placement_problem_load(file, &problem, &error) ||
+                      plansmith_placement_problem_search(problem, NULL, &control, &solution, &error) ||
+                      plansmith_placement_solution_status(solution, &status, &error) ||
+                      plansmith_placement_solution_makespan_us(solution, 0, &makespan_us, &error) ||
+                      plansmith_placement_solution_plan(solution, 0, &plan, &error) ||
+                      print_plan(problem, plan, &error);
   if (failed) {
     fprintf(stderr, "error: %s\n", plansmith_error_message(error));
   } else {

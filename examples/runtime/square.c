@@ -41,8 +41,7 @@ int main(void) {
                plansmith_runtime_bind(runtime, X, &binding, &error);
   for (int step = 0; step < 2 && !failed; ++step, x[1] += 1) {
     plansmith_runtime_view y;
-    failed =
-        plansmith_runtime_run(runtime, &error) || plansmith_runtime_output(runtime, Y, &y, &error);
+    failed = plansmith_runtime_run(runtime, &error) || plansmith_runtime_output(runtime, Y, &y, &error);
     if (!failed) printf("%g to the fourth is %g\n", x[1], ((float *)y.data)[1]);
   }
 

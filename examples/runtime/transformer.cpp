@@ -15,8 +15,7 @@ using plansmith::runtime::Kernel;
 using plansmith::runtime::set_shape;
 using plansmith::runtime::View;
 
-constexpr std::int64_t kVocabulary = 97, kWidth = 32, kHeads = 4, kHidden = 64, kLayers = 3,
-                       kLongest = 64;
+constexpr std::int64_t kVocabulary = 97, kWidth = 32, kHeads = 4, kHidden = 64, kLayers = 3, kLongest = 64;
 
 // Every tensor is a matrix of floats; the tokens are a column of them.
 static std::int64_t rows(const View &view) { return view.shape[0]; }
@@ -28,9 +27,7 @@ static float *row(const View &view, std::int64_t index) {
 static void shape(const Call &call, std::int64_t height, std::int64_t width) {
   set_shape(call.outputs[0], {height, width}, sizeof(float));
 }
-static void same_shape(const Call &call) {
-  shape(call, rows(call.inputs[0]), columns(call.inputs[0]));
-}
+static void same_shape(const Call &call) { shape(call, rows(call.inputs[0]), columns(call.inputs[0])); }
 
 // A kernel whose output's element (r, c) is element(inputs, r, c).
 template <class Element>
@@ -45,12 +42,11 @@ static Kernel elementwise(plansmith::runtime::Callback infer, Element element) {
 
 // Inputs: tokens, their table, the positions' table, and a cache whose length is the first
 // position.
-static const Kernel kEmbed =
-    elementwise([](const Call &call) { shape(call, rows(call.inputs[0]), kWidth); },
-                [](const View *in, auto r, auto c) {
-                  return row(in[1], static_cast<std::int64_t>(*row(in[0], r)))[c] +
-                         row(in[2], rows(in[3]) + r)[c];
-                });
+static const Kernel kEmbed = elementwise([](const Call &call) { shape(call, rows(call.inputs[0]), kWidth); },
+                                         [](const View *in, auto r, auto c) {
+                                           return row(in[1], static_cast<std::int64_t>(*row(in[0], r)))[c] +
+                                                  row(in[2], rows(in[3]) + r)[c];
+                                         });
 
 static const Kernel kNormalize = elementwise(same_shape, [](const View *in, auto r, auto c) {
   float squares = 1e-6f;
@@ -58,13 +54,14 @@ static const Kernel kNormalize = elementwise(same_shape, [](const View *in, auto
   return row(in[0], r)[c] / std::sqrt(squares / kWidth);
 });
 
-static const Kernel kMultiply = elementwise(
-    [](const Call &call) { shape(call, rows(call.inputs[0]), columns(call.inputs[1])); },
-    [](const View *in, auto r, auto c) {
-      float sum = 0;
-      for (std::int64_t k = 0; k < columns(in[0]); ++k) sum += row(in[0], r)[k] * row(in[1], k)[c];
-      return sum;
-    });
+static const Kernel kMultiply =
+    elementwise([](const Call &call) { shape(call, rows(call.inputs[0]), columns(call.inputs[1])); },
+                [](const View *in, auto r, auto c) {
+                  float sum = 0;
+                  for (std::int64_t k = 0; k < columns(in[0]); ++k)
+                    sum += row(in[0], r)[k] * row(in[1], k)[c];
+                  return sum;
+                });
 
 static const Kernel kAdd = elementwise(
     same_shape, [](const View *in, auto r, auto c) { return row(in[0], r)[c] + row(in[1], r)[c]; });
@@ -133,35 +130,31 @@ struct Model {
     return list.back().tensor;
   }
 
-  std::size_t apply(const std::string &name, const Kernel &code,
-                    const std::vector<std::size_t> &inputs, bool in_place = false,
-                    Role role = Role::intermediate) {
+  std::size_t apply(const std::string &name, const Kernel &code, const std::vector<std::size_t> &inputs,
+                    bool in_place = false, Role role = Role::intermediate) {
     const auto output = in_place ? tensor(role, inputs[0]) : tensor(role);
     kernels.push_back({{name + std::to_string(kernels.size()), inputs, {output}, {0}}, code});
     graph.add_kernel(kernels.back().first);
     return output;
   }
 
-  std::size_t linear(std::size_t x, std::int64_t from, std::int64_t to,
-                     Role role = Role::intermediate) {
+  std::size_t linear(std::size_t x, std::int64_t from, std::int64_t to, Role role = Role::intermediate) {
     return apply("linear", kMultiply, {x, parameter(weights, from, to)}, false, role);
   }
 
   Model() : tokens(tensor(Role::input)) {
     for (int cache = 0; cache < 2 * kLayers; ++cache) parameter(caches, kLongest, kWidth);
     auto x = apply("embed", kEmbed,
-                   {tokens, parameter(weights, kVocabulary, kWidth),
-                    parameter(weights, kLongest, kWidth), caches[0].tensor});
+                   {tokens, parameter(weights, kVocabulary, kWidth), parameter(weights, kLongest, kWidth),
+                    caches[0].tensor});
     for (int layer = 0; layer < kLayers; ++layer) {
       auto h = apply("normalize", kNormalize, {x});
-      const auto keys =
-          apply("append", kAppend, {caches[2 * layer].tensor, linear(h, kWidth, kWidth)}, true);
+      const auto keys = apply("append", kAppend, {caches[2 * layer].tensor, linear(h, kWidth, kWidth)}, true);
       const auto values =
           apply("append", kAppend, {caches[2 * layer + 1].tensor, linear(h, kWidth, kWidth)}, true);
       h = apply("attend", kAttend, {linear(h, kWidth, kWidth), keys, values});
       x = apply("add", kAdd, {x, linear(h, kWidth, kWidth)}, true);
-      h = apply("silu", kSilu, {linear(apply("normalize", kNormalize, {x}), kWidth, kHidden)},
-                true);
+      h = apply("silu", kSilu, {linear(apply("normalize", kNormalize, {x}), kWidth, kHidden)}, true);
       x = apply("add", kAdd, {x, linear(h, kHidden, kWidth)}, true);
     }
     logits = linear(apply("normalize", kNormalize, {x}), kWidth, kVocabulary, Role::output);
@@ -189,8 +182,7 @@ static std::vector<float> naive(Model &model, std::vector<float> sequence) {
     for (const auto input : kernel.inputs) inputs.push_back(views[input]);
     const auto output = kernel.outputs[0];
     View workspace{};
-    const Call call{sizeof call, 0, inputs.data(), inputs.size(), &views[output], 1, &workspace,
-                    1,           0};
+    const Call call{sizeof call, 0, inputs.data(), inputs.size(), &views[output], 1, &workspace, 1, 0};
     code.infer(call);
     if (code.resize) code.resize(call);
     std::vector<float> scratch(workspace.bytes / sizeof(float));
@@ -219,9 +211,9 @@ int main() {
   plansmith::runtime::Runtime runtime(std::move(program), host, options);
 
   const auto bind = [&](Model::Parameter &parameter, std::int64_t height) {
-    runtime.bind(parameter.tensor, {parameter.values.data(),
-                                    parameter.values.size() * sizeof(float),
-                                    {height, parameter.width}});
+    runtime.bind(
+        parameter.tensor,
+        {parameter.values.data(), parameter.values.size() * sizeof(float), {height, parameter.width}});
   };
   for (auto &weight : model.weights) bind(weight, weight.values.size() / weight.width);
 
@@ -243,8 +235,7 @@ int main() {
     cached += fresh;
     sequence.push_back(std::max_element(logits.begin(), logits.end()) - logits.begin());
   }
-  std::cout << kLongest << " tokens through " << model.kernels.size()
-            << " kernels equal the naive run; " << steps_that_allocated
-            << " steps called the allocator\n";
+  std::cout << kLongest << " tokens through " << model.kernels.size() << " kernels equal the naive run; "
+            << steps_that_allocated << " steps called the allocator\n";
   return steps_that_allocated <= 4 ? 0 : 1;
 }

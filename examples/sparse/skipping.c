@@ -9,8 +9,7 @@ static int report(const plansmith_mapping_problem *given, double density, plansm
   plansmith_mapping_summary summary;
 
   const int failed =
-      plansmith_mapping_problem_with_density(given, "A", "hypergeometric", density, &problem,
-                                             error) ||
+      plansmith_mapping_problem_with_density(given, "A", "hypergeometric", density, &problem, error) ||
       plansmith_mapping_problem_evaluate(problem, NULL, &evaluation, error) ||
       plansmith_mapping_evaluation_summary(evaluation, &summary, sizeof summary, error);
   if (!failed) {

@@ -17,7 +17,8 @@ static double seconds_with(int rows, int columns) {
 }
 
 int main(void) {
-  static const char *tiles = "{\"rows\": [2, 4, 8, 16, 32, 64, 128], \"columns\": [2, 4, 8, 16, 32, 64, 128]}";
+  static const char *tiles =
+      "{\"rows\": [2, 4, 8, 16, 32, 64, 128], \"columns\": [2, 4, 8, 16, 32, 64, 128]}";
   plansmith_error *error = NULL;
   plansmith_tuning_space *space = NULL;
   plansmith_tuning_tuner *tuner = NULL;
@@ -32,7 +33,8 @@ int main(void) {
   if (plansmith_tuning_tuner_new(space, &options, &tuner, &error)) goto done;
   while (!plansmith_tuning_tuner_ask(tuner, &index, &error) && index != SIZE_MAX) {
     /* The last list varies fastest. */
-    if (plansmith_tuning_tuner_tell(tuner, index, seconds_with(2 << index / 7, 2 << index % 7), &error)) break;
+    if (plansmith_tuning_tuner_tell(tuner, index, seconds_with(2 << index / 7, 2 << index % 7), &error))
+      break;
   }
   if (error || plansmith_tuning_tuner_best(tuner, &best, &error)) goto done;
   printf("%d by %d: %.0f us\n", 2 << best.index / 7, 2 << best.index % 7, best.value * 1e6);

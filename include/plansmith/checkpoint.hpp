@@ -43,7 +43,9 @@ class Chain : public detail::Owner<plansmith_checkpoint_chain, plansmith_checkpo
     return Chain(made(plansmith_checkpoint_chain_parse, json.c_str()));
   }
 
-  void save(const std::string &file) const { detail::call(plansmith_checkpoint_chain_save, get(), file.c_str()); }
+  void save(const std::string &file) const {
+    detail::call(plansmith_checkpoint_chain_save, get(), file.c_str());
+  }
   std::string to_json() const { return detail::text(plansmith_checkpoint_chain_to_json, get()); }
   // Every size divided by `unit` and rounded up.
   Chain in_units(std::uint64_t unit) const {
@@ -68,8 +70,8 @@ class Chain : public detail::Owner<plansmith_checkpoint_chain, plansmith_checkpo
   template <class T>
   static const T *sized(const std::string &name, const std::vector<T> &list, std::size_t wanted) {
     if (list.size() == wanted) return list.data();
-    throw Error(PLANSMITH_ERROR_INVALID,
-                name + ": the list has " + std::to_string(list.size()) + " entries; it needs " + std::to_string(wanted));
+    throw Error(PLANSMITH_ERROR_INVALID, name + ": the list has " + std::to_string(list.size()) +
+                                             " entries; it needs " + std::to_string(wanted));
   }
 };
 
@@ -85,7 +87,9 @@ class Solution : public detail::Owner<plansmith_checkpoint_solution, plansmith_c
   std::vector<Operation> schedule() const {
     return all<Operation>(plansmith_checkpoint_solution_operation, summary_.operations);
   }
-  std::vector<Region> regions() const { return all<Region>(plansmith_checkpoint_solution_region, summary_.regions); }
+  std::vector<Region> regions() const {
+    return all<Region>(plansmith_checkpoint_solution_region, summary_.regions);
+  }
   std::string to_json() const { return detail::text(plansmith_checkpoint_solution_to_json, get()); }
   // For each stage, the option by which it is kept.
   std::vector<std::size_t> options() const {
@@ -111,20 +115,23 @@ inline Solution solve(const Chain &chain, std::uint64_t budget_bytes, const Opti
                       const Control &control = {}) {
   const auto raw = options.raw();
   return detail::with_control(control, [&](const plansmith_control *limits) {
-    return Solution(Solution::made(plansmith_checkpoint_chain_solve, chain.get(), budget_bytes, &raw, limits));
+    return Solution(
+        Solution::made(plansmith_checkpoint_chain_solve, chain.get(), budget_bytes, &raw, limits));
   });
 }
 
 // Empty only if the slots are too few for any budget.
 inline std::optional<std::uint64_t> smallest_budget(const Chain &chain, const Options &options = {}) {
   const auto raw = options.raw();
-  const auto budget = detail::value<std::uint64_t>(plansmith_checkpoint_chain_smallest_budget, chain.get(), &raw);
+  const auto budget =
+      detail::value<std::uint64_t>(plansmith_checkpoint_chain_smallest_budget, chain.get(), &raw);
   return budget == UINT64_MAX ? std::nullopt : std::optional(budget);
 }
 
 // The peak and the time of any operations; throws if one cannot run.
 inline Point replay(const Chain &chain, const std::vector<Operation> &operations) {
-  return detail::value<Point>(plansmith_checkpoint_chain_replay, chain.get(), operations.data(), operations.size());
+  return detail::value<Point>(plansmith_checkpoint_chain_replay, chain.get(), operations.data(),
+                              operations.size());
 }
 
 // The same for the schedule and the options of a JSON object, such as a solution's.
@@ -150,9 +157,11 @@ class Curve : public detail::Owner<plansmith_checkpoint_curve, plansmith_checkpo
 class Table : public detail::Owner<plansmith_checkpoint_table, plansmith_checkpoint_table_free> {
  public:
   Table(const Chain &chain, std::size_t slots, const Control &control = {})
-      : Owner(detail::with_control(control, [&](const plansmith_control *limits) {
-          return Owner(made(plansmith_checkpoint_table_new, chain.get(), slots, limits));
-        })),
+      : Owner(detail::with_control(control,
+                                   [&](const plansmith_control *limits) {
+                                     return Owner(
+                                         made(plansmith_checkpoint_table_new, chain.get(), slots, limits));
+                                   })),
         slots_(slots) {}
 
   std::size_t slots() const noexcept { return slots_; }
@@ -166,7 +175,9 @@ class Table : public detail::Owner<plansmith_checkpoint_table, plansmith_checkpo
   }
   // Indexed by memory, first and last, in that order.
   std::vector<double> costs() const { return array<double>(plansmith_checkpoint_table_costs); }
-  std::vector<std::int32_t> choices() const { return array<std::int32_t>(plansmith_checkpoint_table_choices); }
+  std::vector<std::int32_t> choices() const {
+    return array<std::int32_t>(plansmith_checkpoint_table_choices);
+  }
 
  private:
   template <class T, class Function>

@@ -60,7 +60,8 @@ class Job : public detail::Owner<plansmith_placement_job, plansmith_placement_jo
   using Owner::Owner;
   static Job parse(const std::string &yaml) { return Job(made(plansmith_placement_job_parse, yaml.c_str())); }
   static Job load(const std::string &file) { return Job(made(plansmith_placement_job_load, file.c_str())); }
-  // From a framework's resolved config, overrides or log. `given` is a part of a job, with what the run does not say.
+  // From a framework's resolved config, overrides or log. `given` is a part of a job, with what the run does
+  // not say.
   static Job from_run(const std::string &run, const std::string &given = "") {
     return Job(made(plansmith_placement_job_from_run, run.c_str(), given.c_str()));
   }
@@ -72,16 +73,18 @@ class Job : public detail::Owner<plansmith_placement_job, plansmith_placement_jo
   Job with_current(const Plan &plan) const {
     return Job(made(plansmith_placement_job_with_current, get(), plan.get()));
   }
-  Answer search(Target target = Target::none, const Options &options = {}, const Control &control = {}) const {
+  Answer search(Target target = Target::none, const Options &options = {},
+                const Control &control = {}) const {
     const plansmith_placement_options raw = options.raw();
     return detail::with_control(control, [&](const plansmith_control *running) {
-      return Answer(
-          Answer::made(plansmith_placement_job_search, get(), static_cast<std::int32_t>(target), &raw, running));
+      return Answer(Answer::made(plansmith_placement_job_search, get(), static_cast<std::int32_t>(target),
+                                 &raw, running));
     });
   }
   Sweep sweep(Target target = Target::none, const Control &control = {}) const {
     return detail::with_control(control, [&](const plansmith_control *running) {
-      return Sweep(Sweep::made(plansmith_placement_job_sweep, get(), static_cast<std::int32_t>(target), running));
+      return Sweep(
+          Sweep::made(plansmith_placement_job_sweep, get(), static_cast<std::int32_t>(target), running));
     });
   }
 };

@@ -68,8 +68,7 @@ class Solution : public detail::Owner<plansmith_mapping_solution, plansmith_mapp
   std::string to_svg() const { return detail::text(plansmith_mapping_solution_to_svg, get()); }
 };
 
-inline Solution search(const Problem &problem, const Options &options = {},
-                       const Control &control = {}) {
+inline Solution search(const Problem &problem, const Options &options = {}, const Control &control = {}) {
   const auto raw = options.raw();
   return detail::with_control(control, [&](const plansmith_control *limits) {
     return Solution(detail::value<plansmith_mapping_solution *>(plansmith_mapping_problem_search,
@@ -97,8 +96,8 @@ class Study : public detail::Owner<plansmith_mapping_study, plansmith_mapping_st
   Survey search(const Options &options = {}, const Control &control = {}) const {
     const auto raw = options.raw();
     return detail::with_control(control, [&](const plansmith_control *limits) {
-      return Survey(detail::value<plansmith_mapping_survey *>(plansmith_mapping_study_search, get(),
-                                                              &raw, limits));
+      return Survey(
+          detail::value<plansmith_mapping_survey *>(plansmith_mapping_study_search, get(), &raw, limits));
     });
   }
 

@@ -107,16 +107,14 @@ class Evaluation : public detail::Owner<plansmith_mapping_evaluation, plansmith_
 
   Accesses accesses(const std::string &level, const std::string &tensor) const {
     Accesses accesses;
-    detail::call(plansmith_mapping_evaluation_accesses, get(), level.c_str(), tensor.c_str(),
-                 &accesses, sizeof accesses);
+    detail::call(plansmith_mapping_evaluation_accesses, get(), level.c_str(), tensor.c_str(), &accesses,
+                 sizeof accesses);
     return accesses;
   }
 
   std::string to_json() const { return detail::text(plansmith_mapping_evaluation_to_json, get()); }
 
-  std::string to_svg() const {
-    return detail::text(plansmith_mapping_evaluation_to_svg, get());
-  }
+  std::string to_svg() const { return detail::text(plansmith_mapping_evaluation_to_svg, get()); }
 };
 
 class Inputs : public detail::Owner<plansmith_mapping_inputs, plansmith_mapping_inputs_free> {
@@ -168,10 +166,9 @@ class Problem : public detail::Owner<plansmith_mapping_problem, plansmith_mappin
   }
 
   // `distribution` is "fixed-structured", "hypergeometric" or "banded".
-  Problem with_density(const std::string &tensor, const std::string &distribution,
-                       double value) const {
-    return Problem(made(plansmith_mapping_problem_with_density, get(), tensor.c_str(),
-                        distribution.c_str(), value));
+  Problem with_density(const std::string &tensor, const std::string &distribution, double value) const {
+    return Problem(
+        made(plansmith_mapping_problem_with_density, get(), tensor.c_str(), distribution.c_str(), value));
   }
 
   Problem with_sparse_optimizations(const std::string &yaml) const {
@@ -184,15 +181,15 @@ class Problem : public detail::Owner<plansmith_mapping_problem, plansmith_mappin
   }
 
   Mapping parse_mapping(const std::string &yaml) const {
-    return Mapping(detail::value<plansmith_mapping_nest *>(plansmith_mapping_problem_parse_nest,
-                                                           get(), yaml.c_str()));
+    return Mapping(
+        detail::value<plansmith_mapping_nest *>(plansmith_mapping_problem_parse_nest, get(), yaml.c_str()));
   }
 
   Evaluation evaluate() const { return evaluate(Mapping(nullptr)); }
 
   Evaluation evaluate(const Mapping &mapping) const {
-    return Evaluation(detail::value<plansmith_mapping_evaluation *>(
-        plansmith_mapping_problem_evaluate, get(), mapping.get()));
+    return Evaluation(detail::value<plansmith_mapping_evaluation *>(plansmith_mapping_problem_evaluate, get(),
+                                                                    mapping.get()));
   }
 
   std::string describe() const { return detail::text(plansmith_mapping_problem_describe, get()); }
@@ -212,8 +209,7 @@ class Problem : public detail::Owner<plansmith_mapping_problem, plansmith_mappin
 
 class Evaluator : public detail::Owner<plansmith_mapping_evaluator, plansmith_mapping_evaluator_free> {
  public:
-  explicit Evaluator(const Problem &problem)
-      : Owner(made(plansmith_mapping_evaluator_new, problem.get())) {}
+  explicit Evaluator(const Problem &problem) : Owner(made(plansmith_mapping_evaluator_new, problem.get())) {}
 
   std::size_t row_length() const {
     return detail::value<std::size_t>(plansmith_mapping_evaluator_row_length, get());
@@ -226,13 +222,12 @@ class Evaluator : public detail::Owner<plansmith_mapping_evaluator, plansmith_ma
   }
 
   Mapping decode(const std::uint32_t *row) const {
-    return Mapping(detail::value<plansmith_mapping_nest *>(plansmith_mapping_evaluator_decode, get(),
-                                                           row, row_length()));
+    return Mapping(detail::value<plansmith_mapping_nest *>(plansmith_mapping_evaluator_decode, get(), row,
+                                                           row_length()));
   }
 
   // Scores `count` rows into `count` scores; 0 threads means one for each core.
-  void score(const std::uint32_t *rows, std::size_t count, Score *scores,
-             std::size_t threads = 0) const {
+  void score(const std::uint32_t *rows, std::size_t count, Score *scores, std::size_t threads = 0) const {
     detail::call(plansmith_mapping_evaluator_score, get(), rows, count, threads, scores);
   }
 };

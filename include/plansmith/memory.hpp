@@ -141,8 +141,7 @@ class Problem : public detail::Owner<plansmith_memory_problem, plansmith_memory_
   // The first rule that the offsets break; empty if they are valid.
   std::string check(const std::vector<std::uint64_t> &offsets, const Options &options = {}) const {
     const auto raw = options.raw();
-    return detail::text(plansmith_memory_problem_check, get(), offsets.data(), offsets.size(),
-                        &raw);
+    return detail::text(plansmith_memory_problem_check, get(), offsets.data(), offsets.size(), &raw);
   }
 
   // As plansmith_memory_problem_set_banks.
@@ -156,9 +155,7 @@ class Problem : public detail::Owner<plansmith_memory_problem, plansmith_memory_
     return detail::text(plansmith_memory_problem_check_plan, get(), stored.c_str(), &raw);
   }
 
-  std::string to_csv() const {
-    return detail::text(plansmith_memory_problem_to_csv, get(), nullptr);
-  }
+  std::string to_csv() const { return detail::text(plansmith_memory_problem_to_csv, get(), nullptr); }
 
   std::string to_csv(const Plan &plan) const {
     return detail::text(plansmith_memory_problem_to_csv, get(), plan.get());
@@ -205,8 +202,7 @@ class Graph : public detail::Owner<plansmith_memory_graph, plansmith_memory_grap
     plansmith_memory_kernel_init(&raw, sizeof raw);
     raw.name = kernel.name.c_str();
     raw.inputs = kernel.inputs.data(), raw.input_count = kernel.inputs.size();
-    raw.shape_inputs = kernel.shape_inputs.data(),
-    raw.shape_input_count = kernel.shape_inputs.size();
+    raw.shape_inputs = kernel.shape_inputs.data(), raw.shape_input_count = kernel.shape_inputs.size();
     raw.outputs = kernel.outputs.data(), raw.output_count = kernel.outputs.size();
     raw.workspaces = kernel.workspaces.data(), raw.workspace_count = kernel.workspaces.size();
     raw.after = kernel.after.data(), raw.after_count = kernel.after.size();
@@ -216,8 +212,7 @@ class Graph : public detail::Owner<plansmith_memory_graph, plansmith_memory_grap
   }
 
   void add_contiguous(const std::vector<std::size_t> &tensors) {
-    detail::call(plansmith_memory_graph_add_contiguous, get(), tensors.data(),
-                 tensors.size());
+    detail::call(plansmith_memory_graph_add_contiguous, get(), tensors.data(), tensors.size());
   }
 
   std::size_t tensor(const std::string &name) const {
@@ -246,9 +241,7 @@ class Graph : public detail::Owner<plansmith_memory_graph, plansmith_memory_grap
 
   std::string to_json() const { return detail::text(plansmith_memory_graph_to_json, get()); }
 
-  void save(const std::string &file) const {
-    detail::call(plansmith_memory_graph_save, get(), file.c_str());
-  }
+  void save(const std::string &file) const { detail::call(plansmith_memory_graph_save, get(), file.c_str()); }
 };
 
 }  // namespace plansmith::memory

@@ -45,12 +45,17 @@ class Plan : public detail::Owner<plansmith_placement_plan, plansmith_placement_
  public:
   using Owner::Owner;
   Plan() : Owner(made(plansmith_placement_plan_new)) {}
-  static Plan parse(const std::string &json) { return Plan(made(plansmith_placement_plan_parse, json.c_str())); }
-  static Plan load(const std::string &file) { return Plan(made(plansmith_placement_plan_load, file.c_str())); }
+  static Plan parse(const std::string &json) {
+    return Plan(made(plansmith_placement_plan_parse, json.c_str()));
+  }
+  static Plan load(const std::string &file) {
+    return Plan(made(plansmith_placement_plan_load, file.c_str()));
+  }
 
   void set(const std::string &call, const std::vector<std::uint32_t> &gpu_ids, std::uint32_t dp,
            std::uint32_t tp, std::uint32_t pp) {
-    detail::call(plansmith_placement_plan_set, get(), call.c_str(), gpu_ids.data(), gpu_ids.size(), dp, tp, pp);
+    detail::call(plansmith_placement_plan_set, get(), call.c_str(), gpu_ids.data(), gpu_ids.size(), dp, tp,
+                 pp);
   }
   Entry at(const std::string &call) const {
     return detail::value<Entry>(plansmith_placement_plan_get, get(), call.c_str());
@@ -98,9 +103,12 @@ class Solution : public detail::Owner<plansmith_placement_solution, plansmith_pl
   std::uint64_t peak_memory_bytes(std::size_t rank = 0) const {
     return figure(plansmith_placement_solution_peak_memory_bytes, rank);
   }
-  Plan plan(std::size_t rank = 0) const { return Plan(Plan::made(plansmith_placement_solution_plan, get(), rank)); }
+  Plan plan(std::size_t rank = 0) const {
+    return Plan(Plan::made(plansmith_placement_solution_plan, get(), rank));
+  }
   std::vector<Improvement> improvements() const {
-    return list<Improvement>(plansmith_placement_solution_improvement_count, plansmith_placement_solution_improvement);
+    return list<Improvement>(plansmith_placement_solution_improvement_count,
+                             plansmith_placement_solution_improvement);
   }
   std::uint64_t excess_bytes() const { return figure(plansmith_placement_solution_excess_bytes); }
   std::string reason() const { return detail::text(plansmith_placement_solution_reason, get()); }
@@ -117,7 +125,9 @@ class Problem : public detail::Owner<plansmith_placement_problem, plansmith_plac
     return Problem(made(plansmith_placement_problem_load, file.c_str()));
   }
 
-  void save(const std::string &file) const { detail::call(plansmith_placement_problem_save, get(), file.c_str()); }
+  void save(const std::string &file) const {
+    detail::call(plansmith_placement_problem_save, get(), file.c_str());
+  }
   std::string to_json() const { return detail::text(plansmith_placement_problem_to_json, get()); }
   std::vector<std::string> calls() const {
     std::vector<std::string> names(detail::value<std::size_t>(plansmith_placement_problem_call_count, get()));
@@ -141,9 +151,12 @@ class Builder : public detail::Owner<plansmith_placement_builder, plansmith_plac
  public:
   Builder(std::uint32_t nodes, std::uint32_t gpus_per_node, std::uint64_t gpu_memory_bytes)
       : Owner(made(plansmith_placement_builder_new, nodes, gpus_per_node, gpu_memory_bytes)) {}
-  explicit Builder(const Problem &problem) : Owner(made(plansmith_placement_problem_to_builder, problem.get())) {}
+  explicit Builder(const Problem &problem)
+      : Owner(made(plansmith_placement_problem_to_builder, problem.get())) {}
 
-  Builder &set_iterations(std::uint32_t count) { return then(plansmith_placement_builder_set_iterations, count); }
+  Builder &set_iterations(std::uint32_t count) {
+    return then(plansmith_placement_builder_set_iterations, count);
+  }
   Builder &add_mesh(std::uint32_t first_gpu, std::uint32_t gpus) {
     return then(plansmith_placement_builder_add_mesh, first_gpu, gpus);
   }
@@ -151,7 +164,8 @@ class Builder : public detail::Owner<plansmith_placement_builder, plansmith_plac
     return then(plansmith_placement_builder_add_mesh_of, gpu_ids.data(), gpu_ids.size());
   }
   Builder &add_call(const std::string &name, const std::string &model, Kind kind) {
-    return then(plansmith_placement_builder_add_call, name.c_str(), model.c_str(), static_cast<std::int32_t>(kind));
+    return then(plansmith_placement_builder_add_call, name.c_str(), model.c_str(),
+                static_cast<std::int32_t>(kind));
   }
   Builder &add_layout(const std::string &call, const Layout &layout) {
     plansmith_placement_layout raw;
@@ -170,7 +184,7 @@ class Builder : public detail::Owner<plansmith_placement_builder, plansmith_plac
     return then(plansmith_placement_builder_add_edge, from.c_str(), to.c_str(), lag);
   }
   Builder &add_instance(const std::string &call, std::uint32_t iteration,
-                    const std::vector<std::pair<std::string, std::uint32_t>> &after = {}) {
+                        const std::vector<std::pair<std::string, std::uint32_t>> &after = {}) {
     std::vector<const char *> calls;
     std::vector<std::uint32_t> iterations;
     for (const auto &parent : after) {
@@ -181,7 +195,7 @@ class Builder : public detail::Owner<plansmith_placement_builder, plansmith_plac
                 iterations.data(), after.size());
   }
   Builder &add_reallocation(const std::string &from, const std::string &to, const Matrix &time_us,
-                        const Matrix &time_us_apart = {}) {
+                            const Matrix &time_us_apart = {}) {
     const std::size_t rows = time_us.size(), columns = rows ? time_us[0].size() : 0;
     const auto flatten = [&](const Matrix &matrix) {
       std::vector<std::uint64_t> cells;

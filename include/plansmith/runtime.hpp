@@ -19,10 +19,8 @@ using Shape = std::vector<std::int64_t>;
 using Callback = std::function<void(const Call &)>;
 
 // For infer and settle.
-inline void set_shape(View &view, std::initializer_list<std::int64_t> shape,
-                      std::uint64_t element_bytes) {
-  if (shape.size() > PLANSMITH_RUNTIME_MAX_RANK)
-    throw Error(PLANSMITH_ERROR_LIMIT, "too many dimensions");
+inline void set_shape(View &view, std::initializer_list<std::int64_t> shape, std::uint64_t element_bytes) {
+  if (shape.size() > PLANSMITH_RUNTIME_MAX_RANK) throw Error(PLANSMITH_ERROR_LIMIT, "too many dimensions");
   const bool is_empty = std::find(shape.begin(), shape.end(), 0) != shape.end();
   std::uint64_t bytes = is_empty ? 0 : element_bytes;
   for (const auto extent : shape) {
@@ -43,8 +41,7 @@ struct Kernel {
 
 // As plansmith_runtime_host; what is left empty has its default.
 struct Host {
-  std::function<void *(const char *device, std::uint64_t bytes, std::uint64_t alignment)> allocate =
-      {};
+  std::function<void *(const char *device, std::uint64_t bytes, std::uint64_t alignment)> allocate = {};
   std::function<void(const char *device, void *data, std::uint64_t bytes)> free = {};
   std::function<void(const Transfer &)> copy = {};
   std::function<void(const char *device)> synchronize = {};
@@ -81,8 +78,8 @@ class Program {
   void set_debug(Callback debug) { debug_ = std::move(debug); }
 
   void describe(std::size_t tensor, const Shape &shape, std::uint32_t format = 0) {
-    detail::call(plansmith_runtime_program_describe, handle_.get(), tensor, shape.data(),
-                 shape.size(), format);
+    detail::call(plansmith_runtime_program_describe, handle_.get(), tensor, shape.data(), shape.size(),
+                 format);
   }
 
  private:
@@ -96,8 +93,7 @@ class Program {
 // A compiled program. See the C functions of the same names.
 class Runtime {
  public:
-  explicit Runtime(Program program, Host host = {}, const Options &options = {},
-                   const Control &control = {})
+  explicit Runtime(Program program, Host host = {}, const Options &options = {}, const Control &control = {})
       : state_(std::make_unique<State>(std::move(program), std::move(host))) {
     const auto raw_program = state_->raw_program();
     const auto raw_host = state_->raw_host();
@@ -108,8 +104,8 @@ class Runtime {
     if (!options.plan.empty()) raw.plan = options.plan.c_str();
     raw.separate_outputs = options.separate_outputs;
     state_->handle = detail::with_control(control, [&](const plansmith_control *limits) {
-      return detail::make<Handle>(plansmith_runtime_program_compile, raw_program.get(), &raw_host,
-                                  &raw, limits);
+      return detail::make<Handle>(plansmith_runtime_program_compile, raw_program.get(), &raw_host, &raw,
+                                  limits);
     });
   }
 
@@ -141,9 +137,8 @@ class Runtime {
   }
 
   std::uint64_t dry_run_bytes(const std::string &device) {
-    return rethrowing([&] {
-      return detail::value<std::uint64_t>(plansmith_runtime_dry_run_bytes, get(), device.c_str());
-    });
+    return rethrowing(
+        [&] { return detail::value<std::uint64_t>(plansmith_runtime_dry_run_bytes, get(), device.c_str()); });
   }
 
   View output(std::size_t tensor) const {
@@ -151,8 +146,7 @@ class Runtime {
   }
 
   View take_output(std::size_t tensor) {
-    return rethrowing(
-        [&] { return detail::value<View>(plansmith_runtime_take_output, get(), tensor); });
+    return rethrowing([&] { return detail::value<View>(plansmith_runtime_take_output, get(), tensor); });
   }
 
   const plansmith_runtime *get() const { return state_->handle.get(); }
@@ -213,8 +207,7 @@ class Runtime {
         kernels.resize(index);
         kernels.push_back(std::move(kernel));
       }
-      detail::call(plansmith_runtime_program_set_graph_launch, made.get(), hook<&Program::whole_>(),
-                   this);
+      detail::call(plansmith_runtime_program_set_graph_launch, made.get(), hook<&Program::whole_>(), this);
       detail::call(plansmith_runtime_program_set_debug, made.get(), hook<&Program::debug_>(), this);
       return made;
     }
@@ -224,11 +217,9 @@ class Runtime {
       plansmith_runtime_host_init(&raw, sizeof raw);
       raw.user = this;
       if (host.allocate)
-        raw.allocate = [](const char *device, std::uint64_t bytes, std::uint64_t alignment,
-                          void *user) {
+        raw.allocate = [](const char *device, std::uint64_t bytes, std::uint64_t alignment, void *user) {
           void *data = nullptr;
-          guarded(user,
-                  [&](State &state) { data = state.host.allocate(device, bytes, alignment); });
+          guarded(user, [&](State &state) { data = state.host.allocate(device, bytes, alignment); });
           return data;
         };
       if (host.free)
@@ -246,8 +237,7 @@ class Runtime {
       if (host.wait)
         raw.wait = [](const char *device, std::uint32_t stream, const char *on_device,
                       std::uint32_t on_stream, void *user) {
-          return guarded(
-              user, [&](State &state) { state.host.wait(device, stream, on_device, on_stream); });
+          return guarded(user, [&](State &state) { state.host.wait(device, stream, on_device, on_stream); });
         };
       return raw;
     }
@@ -258,8 +248,7 @@ class Runtime {
   auto rethrowing(Body body) -> decltype(body()) {
     const auto rethrow = [&] {
       std::unique_lock<std::mutex> lock(state_->mutex);
-      if (const auto thrown = std::exchange(state_->thrown, nullptr))
-        std::rethrow_exception(thrown);
+      if (const auto thrown = std::exchange(state_->thrown, nullptr)) std::rethrow_exception(thrown);
     };
     try {
       if constexpr (std::is_void_v<decltype(body())>) {

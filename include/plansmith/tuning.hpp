@@ -58,11 +58,17 @@ class Space : public detail::Owner<plansmith_tuning_space, plansmith_tuning_spac
  public:
   using Owner::Owner;
   // A JSON list of objects, or one object in which each list stands for its choices.
-  static Space parse(const std::string &json) { return Space(made(plansmith_tuning_space_parse, json.c_str())); }
-  static Space load(const std::string &file) { return Space(made(plansmith_tuning_space_load, file.c_str())); }
+  static Space parse(const std::string &json) {
+    return Space(made(plansmith_tuning_space_parse, json.c_str()));
+  }
+  static Space load(const std::string &file) {
+    return Space(made(plansmith_tuning_space_load, file.c_str()));
+  }
 
   std::size_t size() const { return detail::value<std::size_t>(plansmith_tuning_space_config_count, get()); }
-  std::string config(std::size_t index) const { return detail::text(plansmith_tuning_space_config, get(), index); }
+  std::string config(std::size_t index) const {
+    return detail::text(plansmith_tuning_space_config, get(), index);
+  }
 };
 
 class Tuner : public detail::Owner<plansmith_tuning_tuner, plansmith_tuning_tuner_free> {
@@ -75,7 +81,9 @@ class Tuner : public detail::Owner<plansmith_tuning_tuner, plansmith_tuning_tune
     return index == SIZE_MAX ? std::nullopt : std::optional(index);
   }
   // A value that is not finite is a failure.
-  void tell(std::size_t index, double value) { detail::call(plansmith_tuning_tuner_tell, get(), index, value); }
+  void tell(std::size_t index, double value) {
+    detail::call(plansmith_tuning_tuner_tell, get(), index, value);
+  }
   void fail(std::size_t index, const std::string &cause) {
     detail::call(plansmith_tuning_tuner_fail, get(), index, cause.c_str());
   }

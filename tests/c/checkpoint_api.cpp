@@ -17,14 +17,16 @@ static bool fails_with(const std::string &cause, Work work) {
 }
 
 int main() {
-  checkpoint::Lists lists{{1, 2, 1}, {2, 4, 2, 0}, {10, 10, 10, 10}, {10, 80, 80, 80}, {0, 0, 0}, {10, 10, 10, 0}};
+  checkpoint::Lists lists{{1, 2, 1},        {2, 4, 2, 0}, {10, 10, 10, 10},
+                          {10, 80, 80, 80}, {0, 0, 0},    {10, 10, 10, 0}};
   const auto chain = checkpoint::Chain::parse(checkpoint::Chain(lists).to_json());
 
   const auto solution = checkpoint::solve(chain, 200);
   CHECK(solution.status() == plansmith::Status::optimal && solution.summary().time_s == 13);
   CHECK(solution.regions().size() == 1 && solution.regions()[0].last == 0);
   auto schedule = solution.schedule();
-  CHECK(schedule.front().op == PLANSMITH_CHECKPOINT_FORWARD_INPUT && schedule[3].op == PLANSMITH_CHECKPOINT_LOSS);
+  CHECK(schedule.front().op == PLANSMITH_CHECKPOINT_FORWARD_INPUT &&
+        schedule[3].op == PLANSMITH_CHECKPOINT_LOSS);
   CHECK(checkpoint::replay(chain, schedule).memory_bytes == solution.summary().peak_memory_bytes);
   schedule[0].op = -3;
   CHECK(fails_with("no op", [&] { checkpoint::replay(chain, schedule); }));

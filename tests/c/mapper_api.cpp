@@ -6,9 +6,7 @@
 
 using namespace plansmith;
 
-static bool holds(const std::string &text, const char *part) {
-  return text.find(part) != std::string::npos;
-}
+static bool holds(const std::string &text, const char *part) { return text.find(part) != std::string::npos; }
 
 template <class Call>
 static bool fails_with(const char *part, Call call) {

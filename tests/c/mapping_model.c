@@ -49,8 +49,8 @@ int main(void) {
   CHECK_OK(plansmith_mapping_problem_evaluate(problem, fits, &evaluation, NULL));
   CHECK_OK(plansmith_mapping_evaluation_summary(evaluation, &summary, sizeof summary, NULL));
   CHECK(summary.invalid == PLANSMITH_MAPPING_VALID && summary.cycles == 8);
-  CHECK_OK(plansmith_mapping_evaluation_accesses(evaluation, "Buffer", "Z", &accesses,
-                                                 sizeof accesses, NULL));
+  CHECK_OK(
+      plansmith_mapping_evaluation_accesses(evaluation, "Buffer", "Z", &accesses, sizeof accesses, NULL));
   CHECK(accesses.reads == 7 && accesses.updates == 8);
   plansmith_mapping_evaluation_free(evaluation);
 

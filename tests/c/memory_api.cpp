@@ -25,8 +25,7 @@ static void buffers() {
   CHECK((plan.offsets() == std::vector<std::uint64_t>{0, 2, 8}));
   CHECK(problem.check(plan.offsets()).empty() && !problem.check({0, 1, 8}).empty());
   CHECK(Problem::parse(problem.to_csv(plan)).plan().offsets() == plan.offsets());
-  CHECK(!problem.plan({11}).fits() &&
-        problem.plan({11}).reason().find("pinned") != std::string::npos);
+  CHECK(!problem.plan({11}).fits() && problem.plan({11}).reason().find("pinned") != std::string::npos);
   CHECK(refused([&] { problem.add_buffer({"guest", 0, 1, 1}); }, "\"guest\""));
   CHECK(refused([&] { plan.offset(3); }, "no placement 3"));
   CHECK(refused([] { Problem::load("absent.csv"); }, "absent.csv"));
@@ -44,8 +43,7 @@ static void graphs() {
   CHECK_OK(plansmith_memory_json(graph.to_json().c_str(), nullptr, nullptr, &result, nullptr));
   CHECK(plan.to_json() == result);
   plansmith_string_free(result);
-  CHECK(plansmith_memory_json(nullptr, nullptr, nullptr, &result, nullptr) ==
-        PLANSMITH_ERROR_INVALID);
+  CHECK(plansmith_memory_json(nullptr, nullptr, nullptr, &result, nullptr) == PLANSMITH_ERROR_INVALID);
   CHECK(result == nullptr);
 
   graph.add_contiguous({graph.tensor("y"), graph.tensor("left")});

@@ -8,7 +8,8 @@ using namespace plansmith::placement;
 static Builder fork_graph() {
   Builder builder(1, 2, 100);
   builder.add_mesh(0, 1).add_mesh_of({1});
-  for (const char *call : {"a", "b", "c"}) builder.add_call(call, "m", Kind::inference).add_layout(call, {1, 1, 1, 10, 1, 0});
+  for (const char *call : {"a", "b", "c"})
+    builder.add_call(call, "m", Kind::inference).add_layout(call, {1, 1, 1, 10, 1, 0});
   builder.add_instance("a", 0).add_instance("b", 0, {{"a", 0}}).add_instance("c", 0, {{"a", 0}});
   return builder;
 }
@@ -30,7 +31,9 @@ int main() {
   CHECK(problem.score(pinned.plan()).timeline().back().end_us == 30);
 
   plansmith::Control control;
-  control.progress = [](const plansmith::Progress &) -> bool { throw std::out_of_range("from the callback"); };
+  control.progress = [](const plansmith::Progress &) -> bool {
+    throw std::out_of_range("from the callback");
+  };
   try {
     problem.search({}, control);
     CHECK(false);

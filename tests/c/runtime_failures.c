@@ -50,8 +50,7 @@ static int32_t synchronize(const char *device, void *user) {
   return fails("synchronizing");
 }
 
-static int32_t wait_for(const char *device, uint32_t stream, const char *on, uint32_t on_stream,
-                        void *user) {
+static int32_t wait_for(const char *device, uint32_t stream, const char *on, uint32_t on_stream, void *user) {
   (void)user;
   CHECK(strcmp(device, on) != 0 || stream != on_stream);
   return fails("waiting");
@@ -64,8 +63,7 @@ static int32_t launch(const plansmith_runtime_call *call, void *user) {
   (void)user;
   CHECK(plansmith_runtime_run(runtime, NULL) == PLANSMITH_ERROR_INVALID);
   memset(call->workspaces[0].data, 0, call->workspaces[0].bytes);
-  for (uint64_t at = 0; at < call->outputs[0].bytes; ++at)
-    output[at] = (unsigned char)(input[at] + 1);
+  for (uint64_t at = 0; at < call->outputs[0].bytes; ++at) output[at] = (unsigned char)(input[at] + 1);
   return fails("launch");
 }
 
@@ -102,8 +100,7 @@ static int32_t debug(const plansmith_runtime_call *call, void *user) {
 
 static plansmith_memory_graph *make_graph(void) {
   static const char *const names[] = {"input", "weight", "a", "b", "c", "updated", "output"};
-  static const size_t reads[KERNELS] = {INPUT, A, B, WEIGHT, C},
-                      writes[KERNELS] = {A, B, C, UPDATED, OUTPUT};
+  static const size_t reads[KERNELS] = {INPUT, A, B, WEIGHT, C}, writes[KERNELS] = {A, B, C, UPDATED, OUTPUT};
   static const uint64_t workspace = 16;
   plansmith_memory_graph *graph;
   size_t index;
@@ -146,8 +143,7 @@ static void compile(enum Mode mode) {
     }
     CHECK_OK(plansmith_runtime_program_set_kernel(program, at, &kernel, NULL));
   }
-  if (mode == WHOLE)
-    CHECK_OK(plansmith_runtime_program_set_graph_launch(program, launch_graph, NULL, NULL));
+  if (mode == WHOLE) CHECK_OK(plansmith_runtime_program_set_graph_launch(program, launch_graph, NULL, NULL));
   CHECK_OK(plansmith_runtime_program_set_debug(program, debug, NULL, NULL));
 
   plansmith_runtime_host host;

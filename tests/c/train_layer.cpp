@@ -6,7 +6,8 @@
 int main() {
   const plansmith::Report sizes = plansmith::llm::load_sizes("qwen3-30b-a3b");
   CHECK(sizes.u64("/cache_bytes") == 3ull << 30 && sizes.text("/model_type") == "qwen3_moe");
-  CHECK(plansmith::llm::parse_sizes(R"({"model_type": "llama"})", 1).u64("/cache_bytes") == 32 * 2 * 4096 * 2);
+  CHECK(plansmith::llm::parse_sizes(R"({"model_type": "llama"})", 1).u64("/cache_bytes") ==
+        32 * 2 * 4096 * 2);
   CHECK(!sizes.has("/nothing") && plansmith::Report::parse(sizes.json()).length("/layers") == 1);
 
   const auto job = plansmith::train::Job::parse(

@@ -12,7 +12,8 @@ int main() {
   const char *text = R"([{"a": 1}, {"a": 2}, {"a": 3, "b": "x"}])";
   const auto space = tuning::Space::parse(text);
   CHECK(space.size() == 3 && space.config(1) == R"({"a": 2})");
-  const auto folder = std::filesystem::temp_directory_path() / ("plansmith-" + std::to_string(std::random_device{}()));
+  const auto folder =
+      std::filesystem::temp_directory_path() / ("plansmith-" + std::to_string(std::random_device{}()));
   std::filesystem::create_directory(folder);
 
   tuning::Options options;
@@ -44,7 +45,8 @@ int main() {
   CHECK_OK(plansmith_tune_json(text, &command, nullptr, nullptr, &json, nullptr));
   CHECK(std::string(json).find(R"("status":"infeasible")") != std::string::npos);
   plansmith_string_free(json);
-  CHECK(plansmith_tune_json(text, nullptr, nullptr, nullptr, &json, nullptr) == PLANSMITH_ERROR_INVALID && !json);
+  CHECK(plansmith_tune_json(text, nullptr, nullptr, nullptr, &json, nullptr) == PLANSMITH_ERROR_INVALID &&
+        !json);
   std::filesystem::remove_all(folder);
 
   plansmith_tuning_options raw;
