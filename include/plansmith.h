@@ -605,7 +605,8 @@ typedef struct plansmith_mapping_level {
 typedef struct plansmith_mapping_options {
   // The size of this struct.
   size_t size;
-  // Ranked and separated by commas: edp, energy, latency, utilization, area. NULL, the default,
+  // A JSON array in order of rank, such as ["latency", "energy"], or the bare names separated by
+  // commas: edp, energy, latency, utilization, area, last-level-accesses. NULL, the default,
   // means the `mapper` section's metrics, or else edp.
   const char *objectives;
   // A PLANSMITH_MAPPING_METHOD_.
@@ -1700,8 +1701,10 @@ plansmith_code plansmith_map_search_json(const char *problem,
                                          struct plansmith_error **error);
 
 // Prepares a study. Each of `layers` is a file or a folder of them, and takes the place of the
-// inputs' own problem. Each of `sweeps` is like "size:Global=4096,8192", "array:PE=8x8,16x16",
-// "density:Weights=0.1,0.5" or "define:BITS=8,16". Either list may be empty.
+// inputs' own problem. Each of `sweeps` is a JSON object: {"size": "Global", "values": [4096, 8192]},
+// {"array": "PE", "values": [[8, 8], [16, 16]]}, {"density": ["A", "B"], "values": [0.1, 0.5]} or
+// {"define": "BITS", "values": [8, 16]}. The short form "size:Global=4096,8192" serves where no
+// value holds a comma. Either list may be empty.
 plansmith_code plansmith_mapping_study_new(const struct plansmith_mapping_inputs *inputs,
                                            const char *const *layers,
                                            size_t layer_count,
@@ -1728,7 +1731,15 @@ plansmith_code plansmith_mapping_study_problem(const struct plansmith_mapping_st
                                                struct plansmith_mapping_problem **problem,
                                                struct plansmith_error **error);
 
-// The results, from the JSON of a solution for each problem in order.
+// Each problem's part of the control's limits, for those who search them elsewhere: an object with
+// `seconds` and `evaluations` (null for no limit), `seed` and `threads`.
+plansmith_code plansmith_mapping_study_share(const struct plansmith_mapping_study *study,
+                                             const struct plansmith_control *control,
+                                             char **json,
+                                             struct plansmith_error **error);
+
+// The results, from the JSON of a solution for each problem in order. A search that could not be
+// run is {"status": "unknown", "message": "the cause"}.
 plansmith_code plansmith_mapping_study_survey(const struct plansmith_mapping_study *study,
                                               const char *const *solutions,
                                               size_t count,

@@ -85,7 +85,8 @@ class Survey : public detail::Owner<plansmith_mapping_survey, plansmith_mapping_
   std::string to_svg() const { return detail::text(plansmith_mapping_survey_to_svg, get()); }
 };
 
-// Every layer of a network on every design of some sweeps, such as "size:Global=4096,8192".
+// Every layer of a network on every design of some sweeps, each a JSON object such as
+// {"size": "Global", "values": [4096, 8192]}.
 class Study : public detail::Owner<plansmith_mapping_study, plansmith_mapping_study_free> {
  public:
   Study(const Inputs &inputs, const std::vector<std::string> &layers,

@@ -40,6 +40,8 @@ int main() {
   CHECK(fails_with("no objective `speed`", [&] { mapping::search(problem, options); }));
 
   const mapping::Study study(inputs, {}, {"size:Global=64,64,128"});
+  const mapping::Study same(inputs, {}, {R"({"size": "Global", "values": [64, 64, 128]})"});
+  CHECK(same.search({}, control).to_json() == study.search({}, control).to_json());
   CHECK(holds(study.search({}, control).to_json(), "\"searches\":2"));
   plansmith_mapping_survey *survey = nullptr;
   CHECK(plansmith_mapping_study_survey(study.get(), nullptr, 0, &survey, nullptr) != PLANSMITH_OK);

@@ -129,3 +129,36 @@ fn a_swept_size_costs_what_a_design_of_that_size_does() {
     });
     assert_eq!(swept, stated);
 }
+
+#[test]
+fn a_sweep_in_json_means_what_its_flag_does() {
+    let read = |text: &str| text.parse::<Sweep>();
+    for (object, flag) in [
+        (r#"{"size": "Global", "values": [4096, "8192"]}"#, "size:Global=4096,8192"),
+        (r#"{"size": "Global", "values": ["64KiB"]}"#, "size:Global=64KiB"),
+        (r#"{"array": "PE", "values": [[8, 4], "2x2", 16]}"#, "array:PE=8x4,2x2,16"),
+        (r#"{"density": ["A", "B"], "values": [0.1, "50%"]}"#, "density:A+B=0.1,0.5"),
+        (r#"{"define": "BITS", "values": [8, "x"]}"#, "define:BITS=8,x"),
+    ] {
+        assert_eq!(read(object).unwrap(), read(flag).unwrap());
+    }
+    let commas = read(r#"{"define": "KEEP", "values": ["max(1, 2)", ["A", "B"]]}"#).unwrap();
+    let whole = vec!["max(1, 2)".into(), r#"["A","B"]"#.into()];
+    assert_eq!(commas, Sweep::Define("KEEP".into(), whole));
+    for (object, cause) in [
+        (r#"{"size": "A", "array": "B", "values": [1]}"#, "exactly one"),
+        (r#"{"sizes": "A", "values": [1]}"#, "`sizes`"),
+        (r#"{"size": "A", "values": []}"#, "no values"),
+        (r#"{"array": "A", "values": [[1, 2, 3]]}"#, "2x3"),
+    ] {
+        let message = read(object).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn searches_run_elsewhere_get_equal_parts_of_the_time() {
+    let control = plansmith::Control::default().with_seconds(6.0).with_seed(7);
+    let share = study("layers", &[]).unwrap().share(&control).unwrap();
+    assert_eq!((share.seconds, share.evaluations, share.seed, share.threads), (2.0, None, 7, 1));
+}

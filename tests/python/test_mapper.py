@@ -77,3 +77,12 @@ def test_a_broken_pool_keeps_what_was_done_and_reports_the_rest():
     assert survey.layers[0]["cycles"] and survey.layers[3]["status"] == "unknown"
     assert survey.status == "unknown" and survey.totals is None
     assert "BrokenProcessPool" in survey.layers[3]["message"] in survey.warnings
+
+
+def test_a_swept_value_may_hold_a_comma(tmp_path):
+    layer = tmp_path / "layer.yaml"
+    layer.write_text("problem: {shape: gemm_ABZ, instance: { {{ SIZES }}, K: 4 }}")
+    sizes = ["M: 2, N: 3", "M: 4, N: 5"]
+    survey = mapping.sweep(*DESIGN, layer, vary={"SIZES": sizes}, control=BRIEF)
+    assert [design["settings"] for design in survey.designs] == [[each] for each in sizes]
+    assert [design["layers"][0]["computes"] for design in survey.designs] == [24, 80]

@@ -11,6 +11,9 @@ use crate::mapping::{Cost, EnergySource, Evaluation};
 
 /// The cycles, energy and accesses of the mapping in the files
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  plansmith map eval accelerator.yaml conv.yaml mapping.yaml --plot energy.svg"
+)]
 pub(super) struct Arguments {
     #[command(flatten)]
     inputs: InputFlags,

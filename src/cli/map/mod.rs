@@ -14,6 +14,7 @@ use crate::mapping::{Inputs, Problem};
 
 /// Cost or find the loop nest of a layer on an accelerator, from Timeloop's files
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  plansmith map search accelerator.yaml conv.yaml")]
 pub(super) struct Arguments {
     #[command(subcommand)]
     action: Action,

@@ -50,6 +50,9 @@ impl GoalFlags {
 
 /// The best mapping under the constraints in the files
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  plansmith map search accelerator.yaml conv.yaml --objective energy --seconds 2 -o best.yaml"
+)]
 pub(super) struct Arguments {
     #[command(flatten)]
     inputs: InputFlags,

@@ -13,6 +13,9 @@ use crate::mapping::{Study, Survey, Sweep};
 
 /// The best mapping of every layer in a folder, with totals; the layers share the time limit
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  plansmith map network accelerator.yaml layers/ --csv layers.csv"
+)]
 pub(super) struct Network {
     #[command(flatten)]
     inputs: InputFlags,
@@ -33,6 +36,9 @@ pub(super) struct Network {
 
 /// The best mappings on every combination of some values, and the Pareto front of area against energy-delay product
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  plansmith map sweep accelerator.yaml conv.yaml --size Global=16KiB,64KiB --array PE=8x8,16x16"
+)]
 pub(super) struct Designs {
     /// A level's capacities in words
     #[arg(long, value_name = "LEVEL=WORDS,...")]

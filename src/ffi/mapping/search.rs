@@ -12,7 +12,7 @@ use crate::ffi::support::{
     Growable, free, guard, item, optional_text, put_handle, put_string, read_growable, required,
     text, write_growable,
 };
-use crate::mapping::{Evaluation, Mapping, Method, Problem, SearchOptions, Solution};
+use crate::mapping::{Evaluation, Mapping, Method, Objective, Problem, SearchOptions, Solution};
 use crate::{Error, Result};
 
 /// How a search ended, and what it found. Threads may share it. Free it with
@@ -33,7 +33,8 @@ pub const PLANSMITH_MAPPING_METHOD_GIVEN: i32 = 3;
 pub struct plansmith_mapping_options {
     /// The size of this struct.
     pub size: usize,
-    /// Ranked and separated by commas: edp, energy, latency, utilization, area. NULL, the default,
+    /// A JSON array in order of rank, such as ["latency", "energy"], or the bare names separated by
+    /// commas: edp, energy, latency, utilization, area, last-level-accesses. NULL, the default,
     /// means the `mapper` section's metrics, or else edp.
     pub objectives: *const c_char,
     /// A PLANSMITH_MAPPING_METHOD_.
@@ -99,7 +100,7 @@ pub(super) unsafe fn read_options(
         PLANSMITH_MAPPING_METHOD_GIVEN => Method::Given,
         other => bail!("{other} is not a PLANSMITH_MAPPING_METHOD_"),
     };
-    let objectives = names.split_terminator(',').map(str::parse).collect::<Result<_>>()?;
+    let objectives = Objective::parse_list(names)?;
     Ok(SearchOptions {
         objectives,
         method,

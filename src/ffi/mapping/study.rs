@@ -4,11 +4,11 @@ use std::ffi::c_char;
 
 use super::problem::{plansmith_mapping_inputs, plansmith_mapping_problem};
 use super::search::{plansmith_mapping_options, read_options};
-use crate::Result;
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{plansmith_control, with_control};
 use crate::ffi::support::{free, item, put_handle, put_string, put_value, required, slice, text};
 use crate::mapping::{Study, Survey};
+use crate::{Control, Result};
 
 /// The searches for every layer of a network on every design of a sweep; equal ones count once.
 /// Threads may share it. Free it with plansmith_mapping_study_free.
@@ -24,8 +24,10 @@ unsafe fn texts<'a>(array: *const *const c_char, count: usize, name: &str) -> Re
 }
 
 /// Prepares a study. Each of `layers` is a file or a folder of them, and takes the place of the
-/// inputs' own problem. Each of `sweeps` is like "size:Global=4096,8192", "array:PE=8x8,16x16",
-/// "density:Weights=0.1,0.5" or "define:BITS=8,16". Either list may be empty.
+/// inputs' own problem. Each of `sweeps` is a JSON object: {"size": "Global", "values": [4096, 8192]},
+/// {"array": "PE", "values": [[8, 8], [16, 16]]}, {"density": ["A", "B"], "values": [0.1, 0.5]} or
+/// {"define": "BITS", "values": [8, 16]}. The short form "size:Global=4096,8192" serves where no
+/// value holds a comma. Either list may be empty.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_mapping_study_new(
     inputs: Option<&plansmith_mapping_inputs>,
@@ -89,7 +91,29 @@ pub extern "C" fn plansmith_mapping_study_problem(
     })
 }
 
-/// The results, from the JSON of a solution for each problem in order.
+/// Each problem's part of the control's limits, for those who search them elsewhere: an object with
+/// `seconds` and `evaluations` (null for no limit), `seed` and `threads`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_mapping_study_share(
+    study: Option<&plansmith_mapping_study>,
+    control: *const plansmith_control,
+    json: Option<&mut *mut c_char>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_string(json, error, || {
+        let study = &required(study, "study")?.0;
+        // SAFETY: the control was set up by its `_init`.
+        let Control { seconds, evaluations, seed, threads, .. } =
+            unsafe { with_control(control, |control| study.share(control)) }?;
+        let share = serde_json::json!({
+            "seconds": seconds, "evaluations": evaluations, "seed": seed, "threads": threads,
+        });
+        Ok(share.to_string())
+    })
+}
+
+/// The results, from the JSON of a solution for each problem in order. A search that could not be
+/// run is {"status": "unknown", "message": "the cause"}.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_mapping_study_survey(
     study: Option<&plansmith_mapping_study>,

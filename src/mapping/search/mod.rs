@@ -10,6 +10,7 @@ mod variation;
 
 use crate::mapping::spec::Objective;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::base::error::ensure;
@@ -22,7 +23,8 @@ use objective::{Candidate, Figures};
 use space::Space;
 
 /// Which searches run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Method {
     /// The genetic search seeds the exact one, and then they run side by side.

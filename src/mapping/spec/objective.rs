@@ -6,10 +6,11 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::formats::json;
 
 /// What makes one mapping better than another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", try_from = "String")]
 #[non_exhaustive]
 pub enum Objective {
     /// The least energy × cycles.
@@ -43,6 +44,24 @@ impl FromStr for Objective {
                 )));
             }
         })
+    }
+}
+
+impl TryFrom<String> for Objective {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self, Error> {
+        name.parse()
+    }
+}
+
+impl Objective {
+    /// Reads a ranking: a JSON array of names, or names separated by commas.
+    pub(crate) fn parse_list(text: &str) -> Result<Vec<Self>, Error> {
+        if text.trim_start().starts_with('[') {
+            return json::parse(text).map_err(|cause| cause.at("objectives"));
+        }
+        text.split_terminator(',').map(str::parse).collect()
     }
 }
 

@@ -58,6 +58,21 @@ impl Attempt<'_> {
 }
 
 impl Study {
+    /// The limits of each search, for those who search [`Study::problems`] elsewhere: an equal
+    /// part of the time, so that the limit holds even with one worker, and one thread unless the
+    /// control names a number.
+    pub fn share(&self, control: &Control) -> Result<Control<'static>> {
+        // Refuses the limits that a search would refuse.
+        Monitor::start(control)?;
+        Ok(Control {
+            seconds: control.seconds / self.problems.len() as f64,
+            evaluations: control.evaluations,
+            seed: control.seed,
+            threads: control.threads.max(1),
+            progress: None,
+        })
+    }
+
     /// Searches every problem. They share the time limit; the evaluation limit is for each.
     /// The time that quick proofs leave over goes to the searches that were cut off.
     pub fn search(&self, options: &SearchOptions, control: &Control) -> Result<Survey> {

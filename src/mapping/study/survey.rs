@@ -38,8 +38,9 @@ pub struct LayerResult {
     /// Why no mapping was found.
     pub message: Option<String>,
     /// Timeloop's directives.
+    #[serde(default)]
     pub mapping: Value,
-    #[serde(skip_serializing)]
+    #[serde(default, skip_serializing)]
     warnings: Vec<String>,
     #[serde(default, skip_serializing)]
     objectives: Vec<Objective>,
@@ -211,7 +212,8 @@ fn mark_front(designs: Vec<&mut DesignResult>) {
 }
 
 impl Study {
-    /// The results, from the JSON of a solution for each of [`Study::problems`].
+    /// The results, from the JSON of a solution for each of [`Study::problems`]. A search that
+    /// could not be run is `{"status": "unknown", "message": ...}`, with the cause.
     pub fn survey(&self, solutions: &[impl AsRef<str>]) -> Result<Survey> {
         ensure!(
             solutions.len() == self.problems.len(),
@@ -219,10 +221,16 @@ impl Study {
             self.problems.len(),
             solutions.len()
         );
-        let solved = solutions
-            .iter()
-            .map(|text| json::parse(text.as_ref()))
-            .collect::<Result<Vec<LayerResult>>>()?;
+        let read = |(text, problem): (&str, &Problem)| {
+            let mut layer: LayerResult = json::parse(text)?;
+            let failure = layer.message.clone().filter(|_| layer.objectives.is_empty());
+            // A problem that crossed to another process has lost the warnings about its files.
+            layer.warnings.splice(0..0, problem.warnings.iter().cloned());
+            layer.warnings.extend(failure);
+            Ok(layer)
+        };
+        let texts = solutions.iter().map(AsRef::as_ref);
+        let solved = texts.zip(&self.problems).map(read).collect::<Result<_>>()?;
         Ok(self.gather(solved))
     }
 

@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::str::FromStr;
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use crate::base::error::{bail, ensure};
-use crate::formats::quantity;
+use crate::formats::{json, quantity};
 use crate::mapping::energy::{Estimate, Estimator};
 use crate::mapping::spec::{Architecture, Density, Level, Problem};
 use crate::mapping::timeloop::fanout_name;
@@ -12,8 +15,14 @@ use crate::{Error, Result};
 
 /// One thing to vary, and its values.
 ///
-/// As text: `size:Global=4096,8192`, `array:PE=8x8,16x16`, `density:A+B=0.1,0.5` or `define:BITS=8,16`.
-#[derive(Clone, Debug, PartialEq)]
+/// As JSON: `{"size": "Global", "values": [4096, 8192]}`, `{"array": "PE", "values": [[8, 8]]}`,
+/// `{"density": ["A", "B"], "values": [0.1, 0.5]}` or `{"define": "BITS", "values": [8, 16]}`.
+/// A value may also be written as in a flag, such as `"64KiB"`, `"8x8"` or `"10%"`.
+///
+/// [`FromStr`] reads that JSON, or the short form of the command's flags:
+/// `size:Global=4096,8192`, `array:PE=8x8,16x16`, `density:A+B=0.1,0.5` or `define:BITS=8,16`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "SweepObject")]
 #[non_exhaustive]
 pub enum Sweep {
     /// A level's capacity in words.
@@ -32,16 +41,60 @@ pub enum Sweep {
 #[derive(Default)]
 pub(super) struct Resized(HashMap<(String, [u64; 6]), [Estimate; 2]>);
 
+/// A sweep as JSON gives it: one of the four kinds, and the values.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SweepObject {
+    size: Option<String>,
+    array: Option<String>,
+    density: Option<Value>,
+    define: Option<String>,
+    values: Vec<Value>,
+}
+
+impl TryFrom<SweepObject> for Sweep {
+    type Error = Error;
+
+    fn try_from(object: SweepObject) -> Result<Self> {
+        let SweepObject { size, array, density, define, values } = object;
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let joined = |value: &Value, separator| match value {
+            Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(separator),
+            _ => text(value),
+        };
+        let (kind, name) = match (size, array, density, define) {
+            (Some(level), None, None, None) => ("size", level),
+            (None, Some(level), None, None) => ("array", level),
+            (None, None, Some(tensors), None) => ("density", joined(&tensors, "+")),
+            (None, None, None, Some(name)) => ("define", name),
+            _ => bail!("a sweep has exactly one of `size`, `array`, `density` and `define`"),
+        };
+        let value = |value| if kind == "array" { joined(value, "x") } else { text(value) };
+        Self::of(kind, &name, &values.iter().map(value).collect::<Vec<_>>())
+    }
+}
+
 impl FromStr for Sweep {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if text.trim_start().starts_with('{') {
+            return json::parse(text);
+        }
         let parts =
             text.split_once(':').and_then(|(kind, rest)| Some((kind, rest.split_once('=')?)));
         let Some((kind, (name, values))) = parts else {
-            bail!("`{text}` must be KIND:NAME=VALUE,VALUE,...")
+            bail!("`{text}` must be a JSON object, or KIND:NAME=VALUE,VALUE,...")
         };
-        let (name, values) = (name.trim().to_owned(), values.split(',').map(str::trim));
+        Self::of(kind, name, &values.split(',').collect::<Vec<_>>())
+    }
+}
+
+impl Sweep {
+    fn of(kind: &str, name: &str, values: &[impl AsRef<str>]) -> Result<Self> {
+        let name = name.trim().to_owned();
+        ensure!(!values.is_empty(), "the sweep of {name} has no values");
+        let values = values.iter().map(|value| value.as_ref().trim());
         let count = |text: &str| {
             let count = quantity::count(text).map_err(|cause| cause.at(&name))?;
             ensure!(count > 0, "{name}: `{text}` is not a whole number above 0");
@@ -73,9 +126,7 @@ impl FromStr for Sweep {
             _ => bail!("there is no sweep `{kind}`; the sweeps are size, array, density, define"),
         })
     }
-}
 
-impl Sweep {
     /// The column's name, and each value as text.
     pub(super) fn column(&self) -> (String, Vec<String>) {
         match self {
@@ -196,7 +247,7 @@ fn thin(problem: &mut Problem, tensor: &str, share: f64) -> Result<()> {
     let density = match workload.tensors[workload.tensor(tensor)?].density {
         Density::FixedStructured(_) => Density::FixedStructured(share),
         Density::Hypergeometric(_) => Density::Hypergeometric(share),
-        Density::Banded(_) => bail!("{tensor} is banded; vary a name for its band_width instead"),
+        _ => bail!("{tensor} has no `density` to change; vary a name in its distribution instead"),
     };
     ensure!(
         !problem.optimizations.is_empty(),

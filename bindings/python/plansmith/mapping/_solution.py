@@ -55,8 +55,8 @@ def c_options(
 ) -> Iterator[Any]:
     """A `plansmith_mapping_options *` for the calls inside the block."""
     if method not in _METHODS:
-        raise Error(f"the method is {method!r}; it must be both, genetic or exact")
-    names = objective if isinstance(objective, str) else ",".join(objective)
+        raise Error(f"the method is {method!r}; it must be both, genetic, exact or given")
+    names = objective if isinstance(objective, str) else json.dumps(list(objective))
     with ffi.new("char[]", names.encode()) as objectives:
         yield growable(
             "plansmith_mapping_options",

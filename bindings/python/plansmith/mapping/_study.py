@@ -1,15 +1,16 @@
 """Searches from files: one layer, a whole network, or a sweep over designs."""
 
 import json
+import math
 import os
 from collections import abc
 from concurrent.futures import BrokenExecutor, Executor, Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from .._control import Control, Status, c_control
-from .._ffi import Error, StrPath, ffi, handle, lib, text, value
+from .._ffi import Error, StrPath, ffi, handle, lib, text, to_json, value
 from ._problem import Defines, Problem, Source, inputs, load
 from ._solution import Method, Objectives, Solution, c_options
 
@@ -110,15 +111,14 @@ def sweep(
     v0.4 node with `spatial:`, `densities` those of a tensor (or of several, as "A+B"), and `vary`
     the values of a name in templates and expressions. `method="given"` keeps the files' mapping.
     """
-    meshes = {name: [f"{x}x{y}" for x, y in each] for name, each in (arrays or {}).items()}
     kinds: dict[str, abc.Mapping[str, abc.Iterable[object]] | None] = {
-        "define": vary,
+        "define": {name: map(str, values) for name, values in (vary or {}).items()},
         "size": sizes,
-        "array": meshes,
+        "array": arrays,
         "density": densities,
     }
     sweeps = [
-        f"{kind}:{name}={','.join(map(str, values))}"
+        to_json({kind: name, "values": list(values)})
         for kind, named in kinds.items()
         for name, values in (named or {}).items()
     ]
@@ -166,12 +166,7 @@ def _gather(executor: Executor, tasks: list[_Task]) -> list[_Report]:
                     reports[index] = future.result()
                     continue
                 why = f"the search failed on the executor {_ATTEMPTS} times: {cause!r}"
-                reports[index] = {
-                    "status": "unknown",
-                    "mapping": None,
-                    "message": why,
-                    "warnings": [why],
-                }
+                reports[index] = {"status": "unknown", "message": why}
                 waiting.append(index)
         finally:
             for future in futures.values():
@@ -181,18 +176,14 @@ def _gather(executor: Executor, tasks: list[_Task]) -> list[_Report]:
 
 def _distribute(study: Any, goal: _Goal, control: Control, executor: Executor) -> Any:
     count = value("size_t", lib.plansmith_mapping_study_problem_count, study)
-    seconds = 5.0 if control.seconds is None and not control.evaluations else control.seconds
-    share = replace(
-        control, seconds=seconds and seconds / count, threads=control.threads or 1, progress=None
-    )
+    with c_control(control) as limits:
+        part = json.loads(text(lib.plansmith_mapping_study_share, study, limits))
+    share = Control(**part | {"seconds": math.inf if part["seconds"] is None else part["seconds"]})
     problems = [
         Problem._made_by(lib.plansmith_mapping_study_problem, study, index)
         for index in range(count)
     ]
     reports = _gather(executor, [partial(_solve, problem, goal, share) for problem in problems])
-    for report, problem in zip(reports, problems, strict=True):
-        # A problem that crossed to another process has lost the warnings about its files.
-        report["warnings"] = problem.warnings + report["warnings"]
     solutions = _strings(map(json.dumps, reports))
     return handle(
         "plansmith_mapping_survey", lib.plansmith_mapping_study_survey, study, solutions, count
