@@ -16,6 +16,9 @@ const DEFAULT_SECONDS: f64 = 60.0;
 /// Choose which activations of a chain to keep and which to recompute
 #[derive(clap::Args)]
 #[command(mut_arg("seconds", |flag| flag.help("Time limit [default: 60, or none with --evaluations]")))]
+#[command(after_help = "\
+Example:
+  plansmith checkpoint examples/checkpoint/resnet50.json --budget 300MB")]
 pub(super) struct Arguments {
     /// The chain: a JSON file with ftime, btime, x, xbar, ftmp and btmp
     chain: PathBuf,

@@ -10,6 +10,9 @@ use crate::formats::plot::printable;
 
 /// Estimate the time and memory of LLM training or generation runs
 #[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  plansmith estimate examples/estimate/runs.csv")]
 pub(super) struct Arguments {
     /// A table with a run in each row
     #[arg(value_name = "RUNS.csv")]

@@ -14,6 +14,10 @@ const LISTED_SPILLS: usize = 12;
 
 /// Give every buffer an offset in the smallest arena
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  plansmith memory examples/memory/fire.onnx --plot arena.svg
+  plansmith memory examples/memory/resnet50_train.csv --output offsets.csv")]
 pub(super) struct Arguments {
     /// An ONNX model, a kernel graph as JSON, or buffers as MiniMalloc's CSV
     #[arg(value_name = "MODEL.onnx|GRAPH.json|BUFFERS.csv")]

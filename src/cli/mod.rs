@@ -5,6 +5,7 @@ mod search;
 mod signals;
 
 mod checkpoint;
+mod completions;
 mod estimate;
 mod map;
 mod memory;
@@ -43,6 +44,7 @@ enum Command {
     Map(map::Arguments),
     Memory(memory::Arguments),
     Tune(tune::Arguments),
+    Completions(completions::Arguments),
 }
 
 /// Runs the command and returns its exit status.
@@ -65,6 +67,7 @@ pub fn main(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 
         Command::Map(arguments) => map::run(arguments, output),
         Command::Memory(arguments) => memory::run(arguments, output),
         Command::Tune(arguments) => tune::run(arguments, output),
+        Command::Completions(arguments) => completions::run(arguments, output),
     };
     crate::formats::outputs::release();
     match answered {

@@ -10,6 +10,9 @@ use crate::llm::{Model, Sizes};
 
 /// Count a language model's parameters, cache and FLOPs
 #[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  plansmith model llama-3-8b --tokens 8k")]
 pub(super) struct Arguments {
     /// A config.json, its folder, a preset, or a name in the Hugging Face cache
     config: PathBuf,

@@ -18,7 +18,10 @@ const LAYOUT: [&str; 7] = ["settings", "dp", "tp", "pp", "cp", "ep", "micro-batc
 #[derive(clap::Args)]
 #[command(after_help = "\
 With --tune, COMMAND is given a JSON file with a layout and its settings, at {config} or at the end.
-It prints the seconds of a step. Run again to resume.")]
+It prints the seconds of a step. Run again to resume.
+
+Example:
+  plansmith train examples/train/qwen3-30b.yaml --plans 3")]
 pub(super) struct Arguments {
     /// A YAML or JSON file with a model, a batch and a cluster
     job: PathBuf,

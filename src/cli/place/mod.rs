@@ -16,6 +16,10 @@ use crate::placement::{Options, Solution};
 
 /// Place the calls of an RLHF graph on GPUs
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  plansmith place examples/placement/grpo-moe.yaml --target verl
+  plansmith place examples/placement/ppo-8gpu.json --plot timeline.svg")]
 pub(super) struct Arguments {
     /// A job (YAML or JSON: models, batch and cluster), or a problem with its costs given (JSON)
     #[arg(value_name = "JOB|PROBLEM", required_unless_present = "from")]
@@ -51,7 +55,7 @@ pub(super) struct Arguments {
     /// Count plans that differ only in which GPUs they take as one
     #[arg(long)]
     distinct_layouts: bool,
-    /// Run the chains alone, without branch and bound
+    /// Run the local search (parallel tempering) alone, without branch and bound
     #[arg(long)]
     no_proof: bool,
     /// Keep the calls of a problem that this plan file places where they are
