@@ -7,6 +7,7 @@ project(plansmith VERSION ${version} LANGUAGES C)
 option(PLANSMITH_TESTS "Add the C and C++ tests and examples to ctest" OFF)
 option(PLANSMITH_CLI "Build and install the plansmith command" ${PROJECT_IS_TOP_LEVEL})
 set(PLANSMITH_CARGO_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Where cargo builds")
+set(PLANSMITH_PREBUILT "" CACHE PATH "A folder that holds what cargo has built; cargo is then not run")
 
 include(bindings/cmake/Library.cmake)
 include(bindings/cmake/Install.cmake)

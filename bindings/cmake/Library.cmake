@@ -1,7 +1,5 @@
 # Builds the crate in release and gives plansmith::plansmith (shared) and plansmith::static.
 
-find_program(PLANSMITH_CARGO cargo HINTS "$ENV{CARGO_HOME}/bin" "$ENV{HOME}/.cargo/bin" REQUIRED)
-
 set(shared_name libplansmith${CMAKE_SHARED_LIBRARY_SUFFIX})
 if(APPLE)
   set(soname libplansmith.1.dylib)
@@ -13,17 +11,22 @@ else()
   set(drop_unused --gc-sections)
 endif()
 
-set(built "${PLANSMITH_CARGO_TARGET_DIR}/release")
 set(lib_dir "${PROJECT_BINARY_DIR}/lib")
-if(NOT PLANSMITH_CLI)
-  set(cargo_features --no-default-features)
+if(PLANSMITH_PREBUILT)
+  set(built "${PLANSMITH_PREBUILT}")
+else()
+  find_program(PLANSMITH_CARGO cargo HINTS "$ENV{CARGO_HOME}/bin" "$ENV{HOME}/.cargo/bin" REQUIRED)
+  set(built "${PLANSMITH_CARGO_TARGET_DIR}/release")
+  set(run_cargo COMMAND "${PLANSMITH_CARGO}" build --release --locked
+      --manifest-path "${PROJECT_SOURCE_DIR}/Cargo.toml" --target-dir "${PLANSMITH_CARGO_TARGET_DIR}")
+  if(NOT PLANSMITH_CLI)
+    list(APPEND run_cargo --no-default-features)
+  endif()
 endif()
 
 # Always run, since cargo knows what is stale; unchanged copies keep their dates, so nothing relinks.
 add_custom_target(plansmith_cargo ALL
-  COMMAND "${PLANSMITH_CARGO}" build --release --locked ${cargo_features}
-          --manifest-path "${PROJECT_SOURCE_DIR}/Cargo.toml"
-          --target-dir "${PLANSMITH_CARGO_TARGET_DIR}"
+  ${run_cargo}
   COMMAND "${CMAKE_COMMAND}" -E make_directory "${lib_dir}"
   COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/${shared_name}" "${lib_dir}/${soname}"
   COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${built}/libplansmith.a" "${lib_dir}"
