@@ -91,6 +91,13 @@ pub(crate) fn check_limit<T: PartialOrd + Display>(what: &str, count: T, limit: 
     Ok(())
 }
 
+/// The value of `key`, if it is from 1 to `limit`.
+pub(crate) fn check_count(key: impl Display, count: u32, limit: u32) -> Result<u32> {
+    ensure!(count > 0, "{key} must be 1 or more");
+    check_limit("as a count", count, limit).map_err(|error| error.at(key))?;
+    Ok(count)
+}
+
 /// `vec![value; len]` that reports a failed allocation.
 pub(crate) fn try_vec<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();

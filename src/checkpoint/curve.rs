@@ -38,12 +38,12 @@ pub fn curve(chain: &Chain, control: &Control) -> Result<Curve> {
     let mut points = Vec::new();
     for length in coarse::lengths(chain) {
         let Some(coarse) = Coarse::new(chain, length, meter)? else { break };
-        survey(&coarse.chain, meter, &mut |schedule| {
+        sample_curve(&coarse.chain, meter, &mut |schedule| {
             points.push(Point::of(&coarse.expand(schedule)?));
             Ok(())
         })?;
     }
-    survey(chain, meter, &mut |schedule| {
+    sample_curve(chain, meter, &mut |schedule| {
         points.push(Point::of(schedule));
         Ok(())
     })?;
@@ -55,7 +55,7 @@ pub fn curve(chain: &Chain, control: &Control) -> Result<Curve> {
 type Collector<'a> = &'a mut dyn FnMut(&Schedule) -> Result<()>;
 
 /// Schedules for budgets from the smallest to the one that needs no recomputation.
-fn survey(chain: &Chain, meter: &Meter, collect: Collector) -> Result<()> {
+fn sample_curve(chain: &Chain, meter: &Meter, collect: Collector) -> Result<()> {
     let (stages, plain) = (chain.stages(), keep_all(chain)?);
     let needs = &Needs::new(chain, Accounting::Exact)?;
     let free = (plain.peak_memory_bytes() - chain.x()[0]) as i64;

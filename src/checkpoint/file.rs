@@ -18,7 +18,7 @@ const VERSION: u64 = 2;
 
 const KEYS: [&str; 9] =
     ["ftime", "btime", "x", "xbar", "ftmp", "btmp", "ftmp_nograd", "options", "version"];
-/// As the aliases of [`File`].
+/// As the aliases of [`ChainFile`].
 const SPELLINGS: [&str; 8] = [
     "fwd_time",
     "forward_time",
@@ -37,7 +37,7 @@ type Size = Bytes<f64>;
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with ftime, btime, x, xbar, ftmp and btmp")]
-struct File {
+struct ChainFile {
     #[serde(alias = "fwd_time", alias = "forward_time")]
     ftime: Vec<f64>,
     #[serde(alias = "bwd_time", alias = "backward_time")]
@@ -67,7 +67,7 @@ impl Chain {
     pub fn parse(text: &str) -> Result<Self> {
         let keys = json::parse_versioned(text, VERSION)?;
         check_keys(&keys)?;
-        let file: File = json::parse(text)?;
+        let file: ChainFile = json::parse(text)?;
         let mut chain = Self::new(
             file.ftime,
             file.btime,

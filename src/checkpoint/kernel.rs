@@ -11,7 +11,7 @@ pub(super) const MARGIN: usize = 32;
 pub(super) const ZONES: usize = 16;
 
 /// One cost for each zone.
-pub(super) type Outline = [f64; ZONES];
+pub(super) type ZoneCosts = [f64; ZONES];
 
 /// Infinities, then zeros: a window on it shuts out the slots below a candidate's first.
 static SHUTTER: [f64; 2 * MARGIN] = {
@@ -46,8 +46,8 @@ pub(super) struct Candidate<'a> {
 pub(super) fn promising<S: Simd>(
     simd: S,
     time: f64,
-    [tail, head]: [&Outline; 2],
-    greatest: &Outline,
+    [tail, head]: [&ZoneCosts; 2],
+    greatest: &ZoneCosts,
 ) -> u32 {
     let (lanes, mut zones) = (S::f64s::LEN, 0);
     for first in (0..ZONES).step_by(lanes) {
@@ -74,7 +74,7 @@ impl Draft<'_> {
     /// The cost at the start of each zone, kept finite so that an infinite candidate is never
     /// promising. Zones past the end admit nothing.
     #[inline(always)]
-    pub(super) fn greatest(&self) -> Outline {
+    pub(super) fn greatest(&self) -> ZoneCosts {
         let mut outline = [-1.0; ZONES];
         for (cost, zone) in outline.iter_mut().zip(self.costs[..self.end].chunks(self.zone)) {
             *cost = zone[0].min(f64::MAX);

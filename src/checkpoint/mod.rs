@@ -28,7 +28,7 @@ mod schedule;
 mod search;
 mod segments;
 mod solve;
-mod spine;
+mod suffixes;
 mod table;
 mod triangle;
 mod walk;

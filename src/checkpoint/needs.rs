@@ -1,5 +1,9 @@
 //! The memory that each choice of the recurrence needs.
 //!
+//! The recurrence is Rotor's (Beaumont, Eyraud-Dubois, Herrmann, Joly and Shilova, "Optimal
+//! checkpointing for heterogeneous chains", 2019), with a stage's options as in Rockmate (Zhao et al.,
+//! 2023). `docs/internals.md` writes it out.
+//!
 //! A *span* `first..=last` has the input of `first` at hand, not counted, and the gradient of
 //! `last`'s output, counted. It either *keeps* `first`, by one of its options, and goes on with
 //! `first + 1..=last`, or *splits* at `next`: it runs forward to `next`, holds that input while

@@ -100,11 +100,11 @@ impl Schedule {
     /// Replays the `schedule` and `options` of a JSON object, such as a solution's.
     pub fn parse(chain: &Chain, text: &str) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Written {
+        struct StoredSchedule {
             schedule: Vec<Operation>,
             options: Option<Vec<usize>>,
         }
-        let Written { schedule, options } = json::parse(text)?;
+        let StoredSchedule { schedule, options } = json::parse(text)?;
         ensure!(
             options.is_some() || !chain.has_options(),
             "options: the key is missing, and the chain's stages have several"

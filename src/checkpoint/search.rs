@@ -9,7 +9,7 @@ use fearless_simd::Level;
 use super::grid::Grid;
 use super::meter::Meter;
 use super::needs::{Needs, Spans};
-use super::spine::Spine;
+use super::suffixes::Suffixes;
 use super::triangle::{self, Triangle};
 use super::walk::{Guide, ROUNDING, Reading, walk};
 use super::{Chain, Schedule};
@@ -18,7 +18,7 @@ use crate::Result;
 const FIRST_SLOTS: usize = 250;
 const MAX_SLOTS: usize = 1 << 18;
 const MAX_TRIANGLE_BYTES: u64 = 3 << 30;
-const MAX_SPINE_BYTES: usize = 1 << 30;
+const MAX_SUFFIX_BYTES: usize = 1 << 30;
 /// A round of at most this many candidate slots, about a millisecond's worth, is spent on the
 /// chance of a proof even when the answer is already good.
 const CHEAP_ROUND: usize = 4_000_000;
@@ -29,13 +29,13 @@ const FOLLOWED: i64 = 8;
 pub(super) struct Bounds {
     loss: usize,
     triangle: Triangle,
-    spine: Option<Spine>,
+    suffixes: Option<Suffixes>,
 }
 
 impl Bounds {
     fn row(&self, first: usize, last: usize) -> (&Grid, &[f64]) {
-        match &self.spine {
-            Some(spine) if last == self.loss => (&spine.grid, spine.costs(first)),
+        match &self.suffixes {
+            Some(suffixes) if last == self.loss => (&suffixes.grid, suffixes.costs(first)),
             _ => (&self.triangle.grid, self.triangle.costs(first, last)),
         }
     }
@@ -153,18 +153,18 @@ impl Search<'_> {
         };
         let mut slots = self.affordable(FIRST_SLOTS);
         // With options any stage may round, and not only one that is a checkpoint.
-        let mut spine_slots = if self.needs.chain.has_options() { 64 } else { 16 } * stages;
+        let mut suffix_slots = if self.needs.chain.has_options() { 64 } else { 16 } * stages;
         while let Some(mut bounds) = self.bounds(slots)? {
             improve(&bounds, &mut found)?;
             for _ in 0..2 {
-                if found.is_optimal() || !self.refine(&mut bounds, spine_slots)? {
+                if found.is_optimal() || !self.refine(&mut bounds, suffix_slots)? {
                     break;
                 }
                 improve(&bounds, &mut found)?;
                 if found.is_within_one_percent() {
                     break;
                 }
-                spine_slots = (spine_slots * 4).min(256 * stages);
+                suffix_slots = (suffix_slots * 4).min(256 * stages);
             }
             let growth = if stages < 64 { 4 } else { 2 };
             let finer = self.affordable(slots * growth);
@@ -195,7 +195,7 @@ impl Search<'_> {
     /// `None` if the search must stop.
     pub(super) fn bounds(&self, slots: usize) -> Result<Option<Bounds>> {
         let unit = (self.free as u64).div_ceil(slots as u64).max(1);
-        // Six significant bits, so that a spine's grid can subdivide it.
+        // Six significant bits, so that the suffixes' grid can subdivide it.
         let unit = unit.next_multiple_of(1 << unit.ilog2().saturating_sub(5));
         let grid = Grid::through(self.needs.chain, self.free, unit as i64);
         let triangle = self.meter.counting(|proceed| {
@@ -210,25 +210,25 @@ impl Search<'_> {
         Ok(triangle.map(|triangle| Bounds {
             loss: self.needs.chain.stages(),
             triangle,
-            spine: None,
+            suffixes: None,
         }))
     }
 
-    /// Gives `bounds` a spine of about `slots`, if that is finer than what it has.
+    /// Gives `bounds` suffixes on a grid of about `slots`, if that is finer than what it has.
     pub(super) fn refine(&self, bounds: &mut Bounds, slots: usize) -> Result<bool> {
         let coarse = &bounds.triangle.grid;
-        let most = MAX_SPINE_BYTES / size_of::<f64>() / (bounds.loss + 1) / coarse.top;
+        let most = MAX_SUFFIX_BYTES / size_of::<f64>() / (bounds.loss + 1) / coarse.top;
         let ratio = (slots / coarse.top).max(8).next_power_of_two().min(most.max(1));
         let unit = coarse.unit >> ratio.ilog2().min(coarse.unit.trailing_zeros());
         if unit >= bounds.unit() {
             return Ok(false);
         }
-        bounds.spine = None;
+        bounds.suffixes = None;
         let grid = Grid::through(self.needs.chain, self.free, unit);
-        bounds.spine = self
+        bounds.suffixes = self
             .meter
-            .counting(|proceed| Spine::fill(self.needs, &bounds.triangle, grid, proceed))?;
-        Ok(bounds.spine.is_some())
+            .counting(|proceed| Suffixes::fill(self.needs, &bounds.triangle, grid, proceed))?;
+        Ok(bounds.suffixes.is_some())
     }
 
     pub(super) fn walk(&self, guide: &impl Guide, free: i64, reading: Reading) -> Result<Schedule> {

@@ -19,29 +19,32 @@ pub(super) fn unfold<Memory>(
     memory: Memory,
     mut decide: impl FnMut(usize, usize, Memory) -> Step<Memory>,
 ) -> Result<Schedule> {
-    enum Task<Memory> {
+    enum Pending<Memory> {
         Span(usize, usize, Memory),
         Backward(usize),
     }
     let stages = chain.stages();
     let (mut operations, mut options) = (Vec::new(), vec![0; stages]);
     let mut emit = |op, stage| operations.push(Operation { op, stage });
-    let mut tasks = vec![Task::Span(0, stages, memory)];
+    let mut tasks = vec![Pending::Span(0, stages, memory)];
     while let Some(task) = tasks.pop() {
         match task {
-            Task::Backward(stage) => emit(Op::Backward, stage),
-            Task::Span(first, _, _) if first == stages => emit(Op::Loss, first),
-            Task::Span(first, last, memory) => match decide(first, last, memory) {
+            Pending::Backward(stage) => emit(Op::Backward, stage),
+            Pending::Span(first, _, _) if first == stages => emit(Op::Loss, first),
+            Pending::Span(first, last, memory) => match decide(first, last, memory) {
                 Step::Keep { option, rest } => {
                     emit(Op::ForwardAll, first);
                     options[first] = option;
-                    tasks.push(Task::Backward(first));
-                    tasks.extend((first < last).then(|| Task::Span(first + 1, last, rest)));
+                    tasks.push(Pending::Backward(first));
+                    tasks.extend((first < last).then(|| Pending::Span(first + 1, last, rest)));
                 }
                 Step::Split { next, tail, head } => {
                     emit(Op::ForwardInput, first);
                     (first + 1..next).for_each(|stage| emit(Op::ForwardNone, stage));
-                    tasks.extend([Task::Span(first, next - 1, head), Task::Span(next, last, tail)]);
+                    tasks.extend([
+                        Pending::Span(first, next - 1, head),
+                        Pending::Span(next, last, tail),
+                    ]);
                 }
             },
         }

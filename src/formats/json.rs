@@ -57,6 +57,11 @@ fn locate(error: serde_path_to_error::Error<impl Display>) -> Error {
     }
 }
 
+/// A value as it would be typed: text without its quotes, and anything else as JSON.
+pub(crate) fn as_typed(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
 /// One line of JSON.
 pub(crate) fn to_string(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our types have text keys, so they always serialise")

@@ -6,7 +6,7 @@ use super::algorithm::Algorithm;
 use super::current::parallelism;
 use super::file::MAX_LAG;
 use super::offers::Enumerator;
-use super::roles::Fixed;
+use super::roles::FixedSettings;
 use super::{Allocation, Answer, CallEstimate, Job, Target};
 use crate::base::monitor::Monitor;
 use crate::llm::cost::{Drain, Generation, Part};
@@ -53,7 +53,7 @@ impl Job {
         read: impl FnOnce(&Generation, f64) -> T,
     ) -> Option<T> {
         let index = self.call_named(&call.call).filter(|_| call.kind == Kind::Generate)?;
-        let fixed = Fixed { dtype: Some(call.dtype), ..Fixed::default() };
+        let fixed = FixedSettings { dtype: Some(call.dtype), ..FixedSettings::default() };
         let shard = self.shard(index, &call.offer.setup, &fixed);
         Some(read(&self.generation(index, &shard), call.memory_breakdown_bytes.get(Part::KvCache)))
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::algorithm::Algorithm;
-use crate::base::error::{bail, check_limit, ensure};
+use crate::base::error::{bail, check_count, check_limit, ensure};
 use crate::formats::table::Table;
 use crate::formats::{files, json, quantity};
 use crate::llm::Lengths;
@@ -62,13 +62,8 @@ pub(super) struct Batch {
     pub(super) wait_s: f64,
 }
 
-pub(super) fn count(key: &str, value: u32, limit: u32) -> Result<u32> {
-    ensure!(value > 0, "{key} must be 1 or more");
-    check_limit("as a count", value, limit).map_err(|error| error.at(key)).map(|()| value)
-}
-
 fn checked(key: &str, value: u32) -> Result<u32> {
-    count(&format!("batch.{key}"), value, MAX_COUNT)
+    check_count(format_args!("batch.{key}"), value, MAX_COUNT)
 }
 
 /// What reading a batch needs of the rest of its job.
@@ -255,7 +250,7 @@ fn quantile_pairs(quantiles: &Map<String, Value>) -> Result<Vec<(f64, f64)>> {
 }
 
 fn length_of(value: &Value) -> Result<f64> {
-    length_in(&value.as_str().map_or_else(|| value.to_string(), String::from))
+    length_in(&json::as_typed(value))
 }
 
 /// An empty response still takes a step.

@@ -1,7 +1,7 @@
 //! What one call of a job costs with one setup, and what it costs to bring it new weights.
 
 use super::algorithm::Algorithm;
-use super::roles::Fixed;
+use super::roles::FixedSettings;
 use super::{Job, Target};
 use crate::llm::cost::transfer::{self, Route, Transfer};
 use crate::llm::cost::{Cost, Drain, Generation, Load, Part, Requests, Shard};
@@ -76,7 +76,7 @@ impl Job {
         }
     }
 
-    pub(super) fn shard(&self, call: usize, setup: &Setup, fixed: &Fixed) -> Shard<'_> {
+    pub(super) fn shard(&self, call: usize, setup: &Setup, fixed: &FixedSettings) -> Shard<'_> {
         let (hardware, kind) = (&self.cluster.hardware, self.calls[call].kind);
         let backend = if setup.zero_stage >= 2 { Backend::Fsdp } else { Backend::Megatron };
         let software = match kind {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Job;
 use super::algorithm::Algorithm;
-use super::roles::Fixed;
+use super::roles::FixedSettings;
 use crate::base::error::{bail, ensure};
 use crate::formats::{files, json};
 use crate::llm::Parallelism;
@@ -31,7 +31,7 @@ const RESULT_KEYS: [&str; 10] = [
 
 /// By call.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Current(pub(super) BTreeMap<String, (Placement, Fixed)>);
+pub(super) struct Current(pub(super) BTreeMap<String, (Placement, FixedSettings)>);
 
 pub(super) fn parallelism(placed: &Placement) -> Parallelism {
     let [dp, tp, pp, cp, ep] = placed.degrees();
@@ -96,11 +96,11 @@ impl Job {
         Ok(current)
     }
 
-    fn read_entry(&self, call: usize, entry: &Value) -> Result<(Placement, Fixed)> {
+    fn read_entry(&self, call: usize, entry: &Value) -> Result<(Placement, FixedSettings)> {
         let keys = entry
             .as_object()
             .ok_or_else(|| Error::invalid("give its first_gpu, gpus, dp, tp and pp"))?;
-        let fixed = Fixed::read(keys, &PLACEMENT_KEYS, &self.cluster.hardware.gpu)?;
+        let fixed = FixedSettings::read(keys, &PLACEMENT_KEYS, &self.cluster.hardware.gpu)?;
         let mut where_it_is = keys.clone();
         where_it_is.retain(|key, _| PLACEMENT_KEYS.contains(&&**key));
         let placed: Placement = json::from_value(&where_it_is.into())?;
@@ -130,7 +130,7 @@ impl Job {
             );
         }
         let has_open_ep = !keys.contains_key("ep") && self.calls[call].kind != Kind::Generate;
-        Ok((placed, Fixed { has_open_ep, ..fixed }))
+        Ok((placed, FixedSettings { has_open_ep, ..fixed }))
     }
 
     /// The call whose layout this one has, where the allocation in use leaves it out.
@@ -143,12 +143,16 @@ impl Job {
     }
 
     /// This job with the engines of an allocation in use, and for each call its entry there.
-    pub(super) fn as_allocated(&self, current: &Current) -> (Self, Vec<(Placement, Fixed)>) {
+    pub(super) fn as_allocated(
+        &self,
+        current: &Current,
+    ) -> (Self, Vec<(Placement, FixedSettings)>) {
         let mut job = self.clone();
         let stated = |call: usize| current.0.get(&self.calls[call].name);
         let placed = |call: usize| {
             let stand_in = || {
-                stated(self.stand_in(call)?).map(|(placed, _)| (placed.clone(), Fixed::default()))
+                stated(self.stand_in(call)?)
+                    .map(|(placed, _)| (placed.clone(), FixedSettings::default()))
             };
             stated(call)
                 .cloned()

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::algorithm::Algorithm;
-use super::batch::{self, Batch, BatchKeys, MAX_COUNT, count};
+use super::batch::{self, Batch, BatchKeys, MAX_COUNT};
 use super::measured::{Measured, MeasuredKeys};
 use super::{Call, Job, Role, roles};
-use crate::base::error::{bail, check_limit, ensure};
+use crate::base::error::{bail, check_count, check_limit, ensure};
 use crate::formats::json;
 use crate::llm::{Cluster, ClusterKeys, Constants};
 use crate::placement::Kind;
@@ -23,7 +23,7 @@ const MAX_ITERATIONS: u32 = 256;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct JobFile {
     #[serde(rename = "version")]
     _version: Option<u64>,
     algorithm: Option<String>,
@@ -65,7 +65,7 @@ impl Job {
         constants: &Constants,
     ) -> Result<Self> {
         json::check_version(document["version"].as_u64(), VERSION)?;
-        let file: File = json::from_value(document)?;
+        let file: JobFile = json::from_value(document)?;
         let algorithm =
             file.algorithm.as_deref().map_or(Ok(Algorithm::Custom), Algorithm::named)?;
         let is_custom = algorithm == Algorithm::Custom;
@@ -98,7 +98,7 @@ impl Job {
             framework,
             lag,
             partial_rollouts: file.partial_rollouts,
-            iterations: count(
+            iterations: check_count(
                 "iterations",
                 file.iterations.unwrap_or(usual_iterations),
                 MAX_ITERATIONS,
@@ -158,7 +158,7 @@ fn own_calls(listed: &[CallKeys], roles: &[Role], batch: &Batch) -> Result<Vec<C
             name: keys.name.clone(),
             role,
             kind: keys.kind,
-            sequences: count(&format!("calls[{index}].sequences"), sequences, MAX_COUNT)?,
+            sequences: check_count(format_args!("calls[{index}].sequences"), sequences, MAX_COUNT)?,
             after: same.chain(previous).chain(keys.after_lagged.clone()).collect(),
             leader: None,
         });

@@ -22,11 +22,11 @@ impl Input {
     fn read(text: &str, path: Option<&Path>) -> Result<Self> {
         #[derive(serde::Deserialize)]
         #[serde(expecting = "an object")]
-        struct Marks {
+        struct JobOnlyKeys {
             algorithm: Option<IgnoredAny>,
             models: Option<IgnoredAny>,
         }
-        let is_problem = |marks: Marks| marks.algorithm.or(marks.models).is_none();
+        let is_problem = |marks: JobOnlyKeys| marks.algorithm.or(marks.models).is_none();
         if yaml::is_json(text) && json::parse(text).map(is_problem).map_err(in_file(path))? {
             return Ok(Self::Problem(Problem::parse(text).map_err(in_file(path))?.into()));
         }

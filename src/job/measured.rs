@@ -7,12 +7,11 @@ use serde_json::{Map, Value};
 
 use super::Job;
 use super::algorithm::Algorithm;
-use super::batch::count;
 use super::current::Current;
 use super::file::MAX_LAG;
 use super::offers::Enumerator;
 use crate::Result;
-use crate::base::error::{bail, check_limit, ensure};
+use crate::base::error::{bail, check_count, check_limit, ensure};
 use crate::base::monitor::Monitor;
 use crate::llm::{Cluster, Parallelism};
 
@@ -34,7 +33,7 @@ pub(super) struct MeasuredKeys {
 
 /// A whole step. Without an allocation of its own, it is a step of the one in use.
 #[derive(Debug, Clone)]
-struct Step {
+struct MeasuredStep {
     time_s: f64,
     current: Option<Current>,
     nodes: u32,
@@ -47,7 +46,7 @@ pub(super) struct Measured {
     pub(super) at_degrees: BTreeMap<(String, Parallelism), f64>,
     /// By call, in the allocation in use.
     in_current: BTreeMap<String, f64>,
-    steps: Vec<Step>,
+    steps: Vec<MeasuredStep>,
     pub(super) correction: Correction,
 }
 
@@ -103,11 +102,14 @@ impl Job {
                     keys.lag.is_none() || self.algorithm != Algorithm::Custom,
                     "lag: a list of calls has its own"
                 );
-                let nodes =
-                    count("nodes", keys.nodes.unwrap_or(self.cluster.nodes), Cluster::MAX_NODES)?;
+                let nodes = check_count(
+                    "nodes",
+                    keys.nodes.unwrap_or(self.cluster.nodes),
+                    Cluster::MAX_NODES,
+                )?;
                 let (time_s, lag) = (seconds("step_time_s", time_s)?, keys.lag.unwrap_or(self.lag));
                 check_limit("steps of lag", lag, MAX_LAG)?;
-                let mut step = Step { time_s, current: None, nodes, lag };
+                let mut step = MeasuredStep { time_s, current: None, nodes, lag };
                 step.current = match &keys.current {
                     Some(entries) => Some(
                         self.as_run(&step)?.read_current(entries).map_err(|it| it.at("current"))?,
@@ -124,7 +126,7 @@ impl Job {
         Ok(())
     }
 
-    fn as_run(&self, step: &Step) -> Result<Self> {
+    fn as_run(&self, step: &MeasuredStep) -> Result<Self> {
         let cluster = Cluster { nodes: step.nodes, ..self.cluster };
         Self { cluster, lag: step.lag, current: step.current.clone(), ..self.clone() }
             .under(self.framework)

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use super::cost::{Offer, Sequences, Standing};
 use super::frontier::{Frontier, Joint};
-use super::roles::Fixed;
+use super::roles::FixedSettings;
 use super::{Job, Target};
 use crate::Result;
 use crate::base::monitor::for_each;
@@ -40,14 +40,14 @@ pub(super) struct Enumerator<'a> {
 /// One call of an engine.
 struct Member {
     call: usize,
-    fixed: Fixed,
+    fixed: FixedSettings,
     sequences: Sequences,
     standing: Standing,
     /// The member whose weights it uses.
     holder: usize,
 }
 
-struct Engine<'a> {
+struct EngineCalls<'a> {
     job: &'a Job,
     target: Option<Target>,
     members: Vec<Member>,
@@ -63,7 +63,12 @@ impl<'a> Enumerator<'a> {
         Ok(Self { job, target, only: None, known: HashMap::new() })
     }
 
-    fn engine(&self, leader: usize, stated: impl Fn(usize) -> Fixed, is_usual: bool) -> Engine<'a> {
+    fn engine(
+        &self,
+        leader: usize,
+        stated: impl Fn(usize) -> FixedSettings,
+        is_usual: bool,
+    ) -> EngineCalls<'a> {
         let (job, calls) = (self.job, self.job.members(leader));
         let member = |&call: &usize| {
             let holder = job.holder_of(call);
@@ -84,13 +89,13 @@ impl<'a> Enumerator<'a> {
         };
         let (members, host_bytes) =
             (calls.iter().map(member).collect(), job.cluster.host_bytes_per_gpu());
-        Engine { job, target: self.target, members, is_usual, host_bytes }
+        EngineCalls { job, target: self.target, members, is_usual, host_bytes }
     }
 
     /// Every way to run an engine on meshes of these sizes. Where none on a size fits a GPU, the
     /// leanest stays, to tell how far from fitting the job is.
     pub(super) fn offers(&mut self, leader: usize, sizes: &[u32], threads: usize) -> Vec<Joint> {
-        let engine = self.engine(leader, |_| Fixed::default(), false);
+        let engine = self.engine(leader, |_| FixedSettings::default(), false);
         let missing = sizes.iter().rev().filter(|&&gpus| !self.known.contains_key(&(leader, gpus)));
         let mut found: Vec<(u32, Vec<Joint>)> = missing.map(|&gpus| (gpus, Vec::new())).collect();
         let only = self.only.as_ref().map(|only| only[leader]);
@@ -114,10 +119,12 @@ impl<'a> Enumerator<'a> {
         &self,
         leader: usize,
         at: Parallelism,
-        stated: impl Fn(usize) -> Fixed,
+        stated: impl Fn(usize) -> FixedSettings,
     ) -> Vec<Joint> {
-        let engine =
-            Engine { target: None, ..self.engine(leader, stated, self.job.framework.is_some()) };
+        let engine = EngineCalls {
+            target: None,
+            ..self.engine(leader, stated, self.job.framework.is_some())
+        };
         let experts = engine.members.iter().map(|member| &self.job.role_of(member.call).model);
         let open = candidates::expert_degrees(
             &self.job.role_of(leader).model,
@@ -133,7 +140,7 @@ impl<'a> Enumerator<'a> {
         let joints = engine.frontier(&degrees);
         // What the user runs is scored even if we doubt that the host has room for it.
         if joints.is_empty() {
-            Engine { host_bytes: f64::INFINITY, ..engine }.frontier(&degrees)
+            EngineCalls { host_bytes: f64::INFINITY, ..engine }.frontier(&degrees)
         } else {
             joints
         }
@@ -143,11 +150,11 @@ impl<'a> Enumerator<'a> {
     pub(super) fn usual_time_s(&self, call: usize, at: Parallelism) -> f64 {
         let leader = self.job.leader_of(call);
         let member = self.job.members(leader).iter().position(|&it| it == call).unwrap_or(0);
-        self.offers_at(leader, at, |_| Fixed::default())[0][member].cost.time.total()
+        self.offers_at(leader, at, |_| FixedSettings::default())[0][member].cost.time.total()
     }
 }
 
-impl Engine<'_> {
+impl EngineCalls<'_> {
     fn degrees_on(&self, gpus: u32) -> Vec<Parallelism> {
         let (job, hardware) = (self.job, &self.job.cluster.hardware);
         let of = |member: &Member| {

@@ -13,7 +13,7 @@ use crate::llm::{Gpu, Model, Precision, SetupKeys};
 
 /// What may be fixed for a model, and again for each of its calls in the allocation in use.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Fixed {
+pub(super) struct FixedSettings {
     pub(super) setup: SetupKeys,
     /// Whether its state waits in the host's memory between calls.
     pub(super) offload: Option<bool>,
@@ -26,7 +26,7 @@ pub(super) struct Fixed {
     pub(super) has_open_ep: bool,
 }
 
-/// The keys of [`Fixed`] that are not a setup's.
+/// The keys of [`FixedSettings`] that are not a setup's.
 #[derive(Deserialize)]
 struct OwnKeys {
     offload: Option<bool>,
@@ -36,7 +36,7 @@ struct OwnKeys {
     memory_share: Option<f64>,
 }
 
-impl Fixed {
+impl FixedSettings {
     const OWN_KEYS: [&str; 5] =
         ["offload", "dtype", "generation_dtype", "lora_rank", "memory_share"];
 
@@ -87,7 +87,7 @@ impl Fixed {
 pub(super) struct Role {
     pub(super) name: String,
     pub(super) model: Model,
-    pub(super) fixed: Fixed,
+    pub(super) fixed: FixedSettings,
     /// A LoRA actor's reference is the same weights, with the adapters off.
     pub(super) adapter_of: Option<usize>,
 }
@@ -126,8 +126,8 @@ pub(super) fn read(
     for &(name, is_like_actor) in known.iter().filter(|(name, _)| !models.contains_key(*name)) {
         if is_like_actor {
             let model = Model { has_value_head: name == "critic", ..actor.model.clone() };
-            let Fixed { offload, dtype, .. } = actor.fixed;
-            let fixed = Fixed { offload, dtype, ..Fixed::default() };
+            let FixedSettings { offload, dtype, .. } = actor.fixed;
+            let fixed = FixedSettings { offload, dtype, ..FixedSettings::default() };
             roles.push(Role { name: name.into(), model, fixed, adapter_of: None });
             assumed.push(format!("models.{name} has the actor's shape"));
         } else if name == "reward" {
@@ -146,12 +146,12 @@ pub(super) fn read(
 fn role(name: &str, entry: &Value, gpu: &Gpu, folder: &Path) -> Result<Role> {
     let (keys, fixed) = match entry {
         Value::String(_) => {
-            (ShapeKeys { config: entry.clone(), value_head: None }, Fixed::default())
+            (ShapeKeys { config: entry.clone(), value_head: None }, FixedSettings::default())
         }
         Value::Object(keys) => {
-            (json::from_value(entry)?, Fixed::read(keys, &["config", "value_head"], gpu)?)
+            (json::from_value(entry)?, FixedSettings::read(keys, &["config", "value_head"], gpu)?)
         }
-        _ => (json::from_value(entry)?, Fixed::default()),
+        _ => (json::from_value(entry)?, FixedSettings::default()),
     };
     let model = match &keys.config {
         Value::String(source) => Model::find(source, folder)?,

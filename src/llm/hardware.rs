@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::constants::Kernels;
 use super::{Constants, Precision, fitted};
 use crate::Result;
-use crate::base::error::{bail, check_limit, ensure};
+use crate::base::error::{bail, check_count, ensure};
 use crate::formats::{json, quantity};
 
 pub(crate) const GIB: f64 = (1u64 << 30) as f64;
@@ -264,7 +264,7 @@ impl Gpu {
 }
 
 fn gibibytes(key: &str, value: &Value) -> Result<f64> {
-    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+    let text = json::as_typed(value);
     Gpu::gibibytes(&text).map_err(|error| error.at(key))
 }
 
@@ -277,11 +277,8 @@ impl Cluster {
         constants: &Constants,
         assumed: &mut Vec<String>,
     ) -> Result<Self> {
-        let count = |key: &str, value: u32, limit: u32| {
-            ensure!(value > 0, "cluster.{key} must be 1 or more");
-            let within = check_limit("as a count", value, limit);
-            within.map(|()| value).map_err(|error| error.at(format_args!("cluster.{key}")))
-        };
+        let count =
+            |key: &str, value, limit| check_count(format_args!("cluster.{key}"), value, limit);
         let nodes = count("nodes", keys.nodes, Self::MAX_NODES)?;
         let gpu = Self::gpu(keys).map_err(|error| error.at("cluster"))?;
         let gpus_per_node = keys.gpus_per_node.unwrap_or_else(|| {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Model;
-use crate::base::error::{bail, check_limit, ensure};
+use crate::base::error::{bail, check_count, check_limit, ensure};
 use crate::formats::{json, quantity, spelling};
 use crate::{Error, Result};
 
@@ -135,7 +135,7 @@ impl TryFrom<Value> for Recompute {
     type Error = Error;
 
     fn try_from(value: Value) -> Result<Self> {
-        Self::named(&value.as_str().map_or_else(|| value.to_string(), String::from))
+        Self::named(&json::as_typed(&value))
     }
 }
 
@@ -332,8 +332,7 @@ impl SetupKeys {
             ("virtual_stages", self.virtual_stages, 1024),
         ];
         for (key, count, limit) in counts {
-            ensure!(count != Some(0), "{key} must be 1 or more");
-            check_limit("as a count", count.unwrap_or(1), limit).map_err(|error| error.at(key))?;
+            check_count(key, count.unwrap_or(1), limit)?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::pack::{MAX_BYTES, Packed, Shapes, fill, lower_bound, pack};
-use super::plan::{Layout, Options, Plan};
+use super::plan::{NameMap, Options, Plan};
 use super::{MAX_DEVICES, within};
 use crate::base::error::{check_limit, ensure};
 use crate::base::monitor::{Monitor, generator};
@@ -93,7 +93,7 @@ pub(super) fn validated(banks: &[Bank]) -> Result<Vec<Bank>> {
     Ok(sorted)
 }
 
-impl Layout {
+impl NameMap {
     pub(super) fn solve_in_banks(
         self,
         problems: &[Shapes],

@@ -6,30 +6,32 @@ use crate::formats::spelling::near_miss;
 use crate::formats::table::Table;
 
 /// The names of one column. Those in `fallbacks` may also be labels, so they yield to the others.
-pub(super) struct Names {
+pub(super) struct ColumnNames {
     own: &'static [&'static str],
     fallbacks: &'static [&'static str],
 }
 
-const fn names(own: &'static [&'static str], fallbacks: &'static [&'static str]) -> Names {
-    Names { own, fallbacks }
+const fn names(own: &'static [&'static str], fallbacks: &'static [&'static str]) -> ColumnNames {
+    ColumnNames { own, fallbacks }
 }
 
-pub(super) const ID: Names = names(&["id", "buffer", "buffer_id"], &["name", "tensor"]);
-pub(super) const LOWER: Names = names(&["lower", "begin", "start"], &["first_use"]);
-pub(super) const UPPER: Names = names(&["upper", "end"], &["last_use"]);
-pub(super) const SIZE: Names = names(&["size"], &["bytes", "size_bytes", "nbytes", "num_bytes"]);
-pub(super) const ALIGNMENT: Names =
+pub(super) const ID: ColumnNames = names(&["id", "buffer", "buffer_id"], &["name", "tensor"]);
+pub(super) const LOWER: ColumnNames = names(&["lower", "begin", "start"], &["first_use"]);
+pub(super) const UPPER: ColumnNames = names(&["upper", "end"], &["last_use"]);
+pub(super) const SIZE: ColumnNames =
+    names(&["size"], &["bytes", "size_bytes", "nbytes", "num_bytes"]);
+pub(super) const ALIGNMENT: ColumnNames =
     names(&["alignment", "align", "alignment_bytes", "align_bytes"], &[]);
-pub(super) const OFFSET: Names = names(&["offset", "offset_bytes", "fixed_offset"], &[]);
-pub(super) const HINT: Names = names(&["hint", "offset_hint"], &[]);
-pub(super) const GAPS: Names = names(&["gaps"], &[]);
-pub(super) const DEVICE: Names =
+pub(super) const OFFSET: ColumnNames = names(&["offset", "offset_bytes", "fixed_offset"], &[]);
+pub(super) const HINT: ColumnNames = names(&["hint", "offset_hint"], &[]);
+pub(super) const GAPS: ColumnNames = names(&["gaps"], &[]);
+pub(super) const DEVICE: ColumnNames =
     names(&["device", "device_id", "arena", "pool", "memory_space", "mem_id"], &[]);
 
-pub(super) const USES: Names = names(&["uses", "accesses"], &[]);
+pub(super) const USES: ColumnNames = names(&["uses", "accesses"], &[]);
 
-const ALL: [Names; 10] = [ID, LOWER, UPPER, SIZE, ALIGNMENT, OFFSET, HINT, GAPS, DEVICE, USES];
+const ALL: [ColumnNames; 10] =
+    [ID, LOWER, UPPER, SIZE, ALIGNMENT, OFFSET, HINT, GAPS, DEVICE, USES];
 
 /// A column with one of these words in its name says something about where a buffer may lie.
 const WEIGHTY: [&str; 34] = [
@@ -70,10 +72,10 @@ const WEIGHTY: [&str; 34] = [
 ];
 
 pub(super) fn known_names() -> Vec<&'static str> {
-    ALL.iter().flat_map(Names::all).collect()
+    ALL.iter().flat_map(ColumnNames::all).collect()
 }
 
-impl Names {
+impl ColumnNames {
     pub fn all(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.own.iter().chain(self.fallbacks).copied()
     }

@@ -16,15 +16,15 @@
 //! ```
 
 mod banks;
+mod chart;
 mod check;
 mod columns;
+mod csv;
 mod graph;
 mod input;
 mod pack;
-mod picture;
 mod plan;
 mod problem;
-mod sheet;
 mod stored;
 
 pub use crate::graph::{Share, Sharing};

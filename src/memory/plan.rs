@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::banks::{Bank, Spread};
+use super::chart::Patch;
 use super::pack::{MAX_BYTES, Packed, Shapes, pack, peak};
-use super::picture::Patch;
 use crate::base::error::{bail, ensure};
 use crate::base::monitor::Monitor;
 use crate::formats::json;
@@ -267,7 +267,7 @@ impl Arena {
 
 /// The way back from the nameless items of each arena to the user's buffers.
 #[derive(Clone)]
-pub(super) struct Layout {
+pub(super) struct NameMap {
     devices: Vec<String>,
     placements: Vec<Placement>,
     /// Each placement's arena, item, and offset inside the item.
@@ -278,7 +278,7 @@ pub(super) struct Layout {
     pub traffic: Vec<Vec<f64>>,
 }
 
-impl Layout {
+impl NameMap {
     pub fn new(devices: Vec<String>) -> Self {
         Self {
             piece_names: vec![Vec::new(); devices.len()],

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::banks::{self, Bank};
 use super::check::{Verdict, check_buffers, first_overlap, misplaced};
+use super::csv::SourceTable;
 use super::pack::{Item, Piece, Shapes};
-use super::plan::{Layout, Options, Placement, Plan};
-use super::sheet::Sheet;
+use super::plan::{NameMap, Options, Placement, Plan};
 use super::stored::StoredPlan;
 use super::{MAX_COUNT, MAX_DEVICES, add_bytes};
 use crate::base::error::{check_limit, ensure};
@@ -135,7 +135,7 @@ pub struct Problem {
     gaps: usize,
     pub(super) banks: Vec<Bank>,
     /// The table it was read from, whose columns its output keeps.
-    pub(super) sheet: Option<Sheet>,
+    pub(super) source: Option<SourceTable>,
 }
 
 impl Problem {
@@ -187,7 +187,7 @@ impl Problem {
         let mut devices = vec![String::new(); self.arenas.len().max(1)];
         self.arenas.iter().for_each(|(name, &arena)| devices[arena].clone_from(name));
         let mut problems = vec![Shapes::default(); devices.len()];
-        let mut layout = Layout::new(devices);
+        let mut name_map = NameMap::new(devices);
         for (index, buffer) in self.buffers.iter().enumerate() {
             let arena = self.arenas[&buffer.device];
             let shapes = &mut problems[arena];
@@ -197,18 +197,19 @@ impl Problem {
                 fixed: buffer.offset.map(|offset| offset as i64),
                 hint: buffer.hint.filter(|_| buffer.offset.is_none()).map(|hint| hint as i64),
             });
-            layout.traffic[arena].push(buffer.size as f64 * buffer.uses as f64);
+            name_map.traffic[arena].push(buffer.size as f64 * buffer.uses as f64);
             for (time, bytes) in buffer.spells() {
                 shapes.add_piece(Piece::new(time, bytes.start as i64..bytes.end as i64), &[]);
-                layout.piece_names[arena].push(index);
+                name_map.piece_names[arena].push(index);
             }
-            layout.add(
+            name_map.add(
                 Placement::new(&buffer.id, buffer.lifetime.clone(), buffer.size),
                 Some((arena, shapes.items.len() - 1, 0)),
             );
         }
-        let carried_columns = self.sheet.as_ref().map_or(Vec::new(), |sheet| sheet.labels.clone());
-        Ok(Plan { carried_columns, ..layout.solve(&problems, &self.banks, options, &monitor)? })
+        let carried_columns =
+            self.source.as_ref().map_or(Vec::new(), |source| source.labels.clone());
+        Ok(Plan { carried_columns, ..name_map.solve(&problems, &self.banks, options, &monitor)? })
     }
 
     /// Checks offsets from any source, one for each buffer, with none of the planner's code.

@@ -21,7 +21,7 @@ pub(crate) struct StoredPlan {
 }
 
 #[derive(Deserialize)]
-struct File {
+struct PlanFile {
     arenas: Vec<ArenaEntry>,
     placements: Vec<PlacementEntry>,
     order: Option<Vec<String>>,
@@ -45,7 +45,7 @@ impl StoredPlan {
         if !super::is_json(text) {
             return Self::parse_table(text);
         }
-        let file: File = json::parse_versioned(text, VERSION)?;
+        let file: PlanFile = json::parse_versioned(text, VERSION)?;
         let mut plan = Self { order: file.order, ..Self::default() };
         for PlacementEntry { id, arena, offset } in file.placements {
             let arena = arena.and_then(|arena| file.arenas.get(arena));

@@ -12,7 +12,7 @@ use crate::base::monitor::generator;
 use crate::placement::search::bound::{Bounder, Floors, Partial};
 use crate::placement::search::ranking::Cost;
 use crate::placement::simulate::Simulator;
-use crate::placement::simulate::batch::{Batch, LANES, Program};
+use crate::placement::simulate::batch::{LANES, LaneProgram, LaneReplay};
 use crate::placement::{Plan, Problem};
 
 const SIZE: random::Size =
@@ -24,13 +24,13 @@ fn batch_equals_the_literal_replay() {
     for seed in 0..200 {
         let document = random::problem(seed, &SIZE);
         let problem = Problem::parse(&document.to_string()).unwrap();
-        let Some(program) = Program::new(&problem) else { continue };
+        let Some(program) = LaneProgram::new(&problem) else { continue };
         let plans: [_; LANES] =
             std::array::from_fn(|lane| random::plan(seed * 8 + lane as u64, &document));
         let choices = plans
             .each_ref()
             .map(|plan| problem.choices(&Plan::parse(&plan.to_string()).unwrap()).unwrap());
-        for (plan, outcome) in plans.iter().zip(Batch::new(&problem, &program).run(&choices)) {
+        for (plan, outcome) in plans.iter().zip(LaneReplay::new(&problem, &program).run(&choices)) {
             let expected = literal::replay(&document, plan);
             assert_eq!(outcome.makespan, expected.makespan, "seed {seed}");
             assert_eq!(Some(&outcome.peak_memory), expected.gpu_memory.iter().max(), "seed {seed}");

@@ -162,7 +162,7 @@ impl Call<'_> {
 }
 
 /// Kernels that are launched one after the other with nothing in between.
-pub(crate) struct Row<'a> {
+pub(crate) struct LaunchRow<'a> {
     pub(super) views: &'a mut [View],
     pub(super) frames: &'a [Frame],
 }
@@ -170,7 +170,7 @@ pub(crate) struct Row<'a> {
 /// A failure, and the position of its kernel in the row.
 pub(crate) type RowResult = std::result::Result<(), (usize, crate::Error)>;
 
-impl Row<'_> {
+impl LaunchRow<'_> {
     #[inline]
     pub(crate) fn launch(
         self,

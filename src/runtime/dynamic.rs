@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::call::Row;
+use super::call::LaunchRow;
 use super::lower::Action;
 use super::pace::Pace;
-use super::pipeline::{Pipeline, Shared};
+use super::pipeline::{Pipeline, PipelineState};
 use super::ports::Ports;
 use super::program::{Options, RowLauncher};
 use super::schedule::{Keeping, Schedule};
@@ -173,7 +173,7 @@ impl Dynamic {
     }
 
     /// With the last run's shapes and addresses, only the launches are left.
-    fn repeat(&mut self, shared: &Shared, store: &mut Store) -> Result<()> {
+    fn repeat(&mut self, shared: &PipelineState, store: &mut Store) -> Result<()> {
         let schedule = &*shared.schedule;
         for &unit in &self.outputs {
             let placed = store.acquire(schedule, unit, store.size(unit));
@@ -184,7 +184,7 @@ impl Dynamic {
         for batch in &shared.batches {
             let batch = &mut *batch.lock();
             let launched = if batch.is_plain {
-                let row = Row { views: &mut batch.views, frames: &batch.frames };
+                let row = LaunchRow { views: &mut batch.views, frames: &batch.frames };
                 let launched = match &mut self.rows {
                     Some(launcher) => launcher(row),
                     None => row.launch(|position, call| match &mut batch.tasks[position].action {
@@ -207,7 +207,7 @@ impl Dynamic {
         Ok(())
     }
 
-    fn step(&mut self, shared: &Shared, store: &mut Store, is_threaded: bool) -> Result<()> {
+    fn step(&mut self, shared: &PipelineState, store: &mut Store, is_threaded: bool) -> Result<()> {
         let schedule = &*shared.schedule;
         for stretch in &self.stretches {
             let mut first = shared.batches[stretch.start].lock();
@@ -291,7 +291,7 @@ fn launch_prepared(batch: &mut Batch, schedule: &Schedule, store: &mut Store) ->
 }
 
 /// Takes each task through all stages while its views are in the cache.
-fn run_in_turn(batch: &mut Batch, shared: &Shared, store: &mut Store) -> Launched {
+fn run_in_turn(batch: &mut Batch, shared: &PipelineState, store: &mut Store) -> Launched {
     let (schedule, shapes) = (&*shared.schedule, &mut shared.shapes.lock()[..]);
     for index in 0..batch.tasks.len() {
         batch.infer(index, schedule, shapes).map_err(|error| (index, error))?;

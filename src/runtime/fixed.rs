@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use super::call::{Frame, Row, View};
-use super::layout::Layout;
+use super::call::{Frame, LaunchRow, View};
+use super::layout::ArenaLayout;
 use super::lower::Action;
 use super::ports::{Ports, copy_across};
 use super::program::{Callback, RowLauncher};
@@ -14,15 +14,15 @@ use super::store::Store;
 use crate::Result;
 
 /// The rare things that interrupt a row of launches.
-enum Step {
+enum Instruction {
     Launches(Range<usize>),
     Waits { operation: usize },
     Copy { operation: usize, tensor: usize, views: usize },
 }
 
 pub(super) struct Fixed {
-    pub layout: Layout,
-    steps: Vec<Step>,
+    pub layout: ArenaLayout,
+    steps: Vec<Instruction>,
     launches: Vec<Callback>,
     frames: Vec<Frame>,
     rows: Option<RowLauncher>,
@@ -42,7 +42,7 @@ impl Fixed {
         actions: Vec<Action>,
         whole: Option<Callback>,
         rows: Option<RowLauncher>,
-        layout: Layout,
+        layout: ArenaLayout,
     ) -> Self {
         let mut fixed = Self {
             layout,
@@ -70,12 +70,12 @@ impl Fixed {
         }
         for (index, (operation, action)) in schedule.operations.iter().zip(actions).enumerate() {
             if !operation.waits.is_empty() {
-                fixed.steps.push(Step::Waits { operation: index });
+                fixed.steps.push(Instruction::Waits { operation: index });
             }
             let views = fixed.views.len();
             match action {
                 Action::Copy(tensor) => {
-                    fixed.steps.push(Step::Copy { operation: index, tensor, views })
+                    fixed.steps.push(Instruction::Copy { operation: index, tensor, views })
                 }
                 Action::Host(kernel) => {
                     let Some(callback) = kernel.launch else { continue };
@@ -100,8 +100,10 @@ impl Fixed {
 
     fn add_launch(&mut self, callback: Callback, frame: Frame) {
         match self.steps.last_mut() {
-            Some(Step::Launches(row)) => row.end += 1,
-            _ => self.steps.push(Step::Launches(self.launches.len()..self.launches.len() + 1)),
+            Some(Instruction::Launches(row)) => row.end += 1,
+            _ => {
+                self.steps.push(Instruction::Launches(self.launches.len()..self.launches.len() + 1))
+            }
         }
         self.launches.push(callback);
         self.frames.push(frame);
@@ -153,7 +155,7 @@ impl Fixed {
 
     fn step(&mut self, index: usize, schedule: &Schedule, store: &mut Store) -> Result<()> {
         match self.steps[index] {
-            Step::Launches(ref row) => {
+            Instruction::Launches(ref row) => {
                 let row = row.clone();
                 let Some(timeline) = &mut store.devices.timeline else {
                     return self.launch(row, schedule);
@@ -169,7 +171,7 @@ impl Fixed {
                     launched
                 })
             }
-            Step::Waits { operation: index } => {
+            Instruction::Waits { operation: index } => {
                 let operation = &schedule.operations[index];
                 let waited = operation
                     .waits
@@ -177,7 +179,7 @@ impl Fixed {
                     .try_for_each(|&on| store.devices.wait(operation.lane, on));
                 waited.map_err(|error| schedule.blame(index, error))
             }
-            Step::Copy { operation, tensor, views } => {
+            Instruction::Copy { operation, tensor, views } => {
                 let started = store.devices.timeline.is_some().then(Instant::now);
                 let copied = copy_across(schedule, store, operation, tensor, &self.views[views..]);
                 store.devices.end_span(operation, started);
@@ -187,7 +189,7 @@ impl Fixed {
     }
 
     fn launch(&mut self, range: Range<usize>, schedule: &Schedule) -> Result<()> {
-        let row = Row { views: &mut self.views, frames: &self.frames[range.clone()] };
+        let row = LaunchRow { views: &mut self.views, frames: &self.frames[range.clone()] };
         let launches = &mut self.launches[range.clone()];
         let launched = match &mut self.rows {
             Some(launcher) => launcher(row),

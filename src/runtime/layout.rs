@@ -6,7 +6,7 @@ use crate::memory::{self, Analysis, Effects, Plan, Role, StoredPlan};
 use crate::{Control, Error, Result};
 
 /// An arena for each device, and a slot in it for some units.
-pub(super) struct Layout {
+pub(super) struct ArenaLayout {
     pub arena_bytes: Vec<u64>,
     /// Each unit's offset and room.
     pub slots: Vec<Option<(u64, u64)>>,
@@ -46,7 +46,11 @@ impl<'a> Contents<'a> {
         Ok(Self { schedule, sizes, analysis })
     }
 
-    pub fn plan(&self, options: &memory::Options, control: &Control) -> Result<(Layout, Plan)> {
+    pub fn plan(
+        &self,
+        options: &memory::Options,
+        control: &Control,
+    ) -> Result<(ArenaLayout, Plan)> {
         let plan = fitting(self.schedule.graph.plan_storages(&self.analysis, options, control)?)?;
         Ok((
             self.layout(&plan.offsets(), plan.arenas.iter().map(|arena| arena.bytes).collect()),
@@ -55,7 +59,7 @@ impl<'a> Contents<'a> {
     }
 
     /// Plans between two runs: briefly, on this thread, and the same every time.
-    pub fn plan_quickly(&self) -> Result<Layout> {
+    pub fn plan_quickly(&self) -> Result<ArenaLayout> {
         let evaluations = 10_000 + 8 * self.sizes.len() as u64;
         let control = Control::default().with_seconds(f64::INFINITY).with_evaluations(evaluations);
         Ok(self.plan(&memory::Options::default(), &control.with_threads(1))?.0)
@@ -67,7 +71,7 @@ impl<'a> Contents<'a> {
         plan: &StoredPlan,
         options: &memory::Options,
         is_launched: &[bool],
-    ) -> Result<Layout> {
+    ) -> Result<ArenaLayout> {
         let (graph, effects) =
             (&self.schedule.graph, |at: usize| Effects { reads: true, writes: is_launched[at] });
         let offsets = graph.offsets_in(&self.analysis, plan)?;
@@ -77,12 +81,12 @@ impl<'a> Contents<'a> {
         }
     }
 
-    fn layout(&self, offsets: &[u64], arena_bytes: Vec<u64>) -> Layout {
+    fn layout(&self, offsets: &[u64], arena_bytes: Vec<u64>) -> ArenaLayout {
         let slots = self.schedule.units.iter().zip(self.sizes).map(|(unit, &bytes)| {
             (!self.analysis.storage_of(unit.root).role.is_hosts())
                 .then(|| (offsets[unit.root], bytes))
         });
-        Layout { arena_bytes, slots: slots.collect() }
+        ArenaLayout { arena_bytes, slots: slots.collect() }
     }
 }
 

@@ -38,7 +38,7 @@ mod schedule;
 mod stages;
 mod store;
 
-pub(crate) use call::Row;
+pub(crate) use call::LaunchRow;
 pub use call::{Call, MAX_RANK, View};
 pub use host::{Allocation, Host, HostMemory, Place, Stream, Transfer};
 pub use ports::Binding;

@@ -39,7 +39,7 @@ impl Counter {
 }
 
 /// What the stages share. A batch's lock is never contended: the counters pass it on.
-pub(super) struct Shared {
+pub(super) struct PipelineState {
     pub schedule: Arc<Schedule>,
     pub batches: Vec<Mutex<Batch>>,
     /// Each tensor's shape in this run; `infer` holds it while it has work.
@@ -52,7 +52,7 @@ pub(super) struct Shared {
     resized: Counter,
 }
 
-impl Shared {
+impl PipelineState {
     /// Runs a stage of one batch, unless the run has failed before it.
     fn work(&self, index: usize, stage: Stage) {
         if index >= self.halt_at.load(Relaxed) {
@@ -92,7 +92,7 @@ impl Shared {
 }
 
 pub(super) struct Pipeline {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<PipelineState>,
     /// Empty when the stages run on the caller's thread.
     threads: Vec<JoinHandle<()>>,
     /// The counters' value at the start of this run.
@@ -106,7 +106,7 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub fn new(schedule: Arc<Schedule>, batches: Vec<Batch>, is_threaded: bool) -> Result<Self> {
-        let shared = Shared {
+        let shared = PipelineState {
             batches: batches.into_iter().map(Mutex::new).collect(),
             shapes: Mutex::new(schedule.declared.clone()),
             schedule,

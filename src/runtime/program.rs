@@ -1,6 +1,6 @@
 //! A graph with the host's code attached, ready to compile.
 
-use super::call::{Call, Row, RowResult, View};
+use super::call::{Call, LaunchRow, RowResult, View};
 use super::host::Host;
 use super::running::Runtime;
 use crate::base::error::{bail, ensure};
@@ -11,7 +11,7 @@ use crate::{Control, Result};
 pub(crate) type Callback = Box<dyn FnMut(&mut Call) -> Result<()> + Send>;
 
 /// Does what the launches of a row's kernels do, with one indirect call fewer for each.
-pub(crate) type RowLauncher = Box<dyn FnMut(Row) -> RowResult + Send>;
+pub(crate) type RowLauncher = Box<dyn FnMut(LaunchRow) -> RowResult + Send>;
 
 /// The host's code for one kernel. Its callbacks never run at the same time as each other.
 /// One with `infer`, `resize` or `settle` makes the whole graph dynamic.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::json;
 
-use super::layout::Layout;
+use super::layout::ArenaLayout;
 use super::schedule::{Keeping, Schedule, Unit};
 use crate::formats::json;
 use crate::formats::trace::Trace;
@@ -36,7 +36,7 @@ pub struct DeviceReport {
 }
 
 impl Report {
-    pub(super) fn new(schedule: &Schedule, sizes: &[u64], layout: &Layout) -> Self {
+    pub(super) fn new(schedule: &Schedule, sizes: &[u64], layout: &ArenaLayout) -> Self {
         let device = |(index, live): (usize, Vec<u64>)| {
             let total = |in_arena: bool| {
                 let units = schedule.units.iter().zip(sizes).zip(&layout.slots);

@@ -23,7 +23,7 @@ enum Engine {
     Dynamic(Dynamic),
 }
 
-enum Stored {
+enum GivenPlan {
     Text(String),
     Made(Box<Plan>),
 }
@@ -31,7 +31,7 @@ enum Stored {
 /// A compiled graph. It holds its memory from the first run until it is released or dropped.
 pub struct Runtime {
     engine: Engine,
-    plan: Option<Stored>,
+    plan: Option<GivenPlan>,
     schedule: Arc<Schedule>,
     store: Store,
     ports: Ports,
@@ -91,7 +91,7 @@ impl Runtime {
             Schedule::new(listed.as_ref().unwrap_or(&program.graph), lowered, program.formats)?;
         let schedule = Arc::new(schedule);
 
-        let mut plan = program.plan.map(Stored::Text);
+        let mut plan = program.plan.map(GivenPlan::Text);
         let engine = if is_dynamic {
             Engine::Dynamic(Dynamic::new(&schedule, actions, program.rows, options)?)
         } else {
@@ -108,7 +108,7 @@ impl Runtime {
                 contents.check(stored, &limit, &is_launched).map_err(in_plan)?
             } else {
                 let (layout, made) = contents.plan(&limit, control)?;
-                plan = Some(Stored::Made(Box::new(made)));
+                plan = Some(GivenPlan::Made(Box::new(made)));
                 layout
             };
             Engine::Fixed(Fixed::new(&schedule, actions, program.whole, program.rows, layout))
@@ -128,8 +128,8 @@ impl Runtime {
     /// A static graph's plan as JSON, for [`Program::set_plan`] at the next start.
     pub fn plan(&self) -> Result<String> {
         match &self.plan {
-            Some(Stored::Text(text)) => Ok(text.clone()),
-            Some(Stored::Made(plan)) => Ok(plan.to_json()),
+            Some(GivenPlan::Text(text)) => Ok(text.clone()),
+            Some(GivenPlan::Made(plan)) => Ok(plan.to_json()),
             None => bail!("a dynamic graph has no plan"),
         }
     }

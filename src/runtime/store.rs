@@ -6,7 +6,7 @@ use std::ptr;
 use super::call::View;
 use super::devices::{Devices, End, Lane};
 use super::host::Allocation;
-use super::layout::{Contents, Layout};
+use super::layout::{ArenaLayout, Contents};
 use super::schedule::{Keeping, Schedule};
 use crate::Result;
 use crate::base::error::{bail, ensure};
@@ -16,7 +16,7 @@ const GROWTH: u64 = 2;
 
 /// The memory that a unit has at hand, which is all that a launch looks at.
 #[derive(Clone, Copy)]
-struct Span {
+struct HeldMemory {
     /// Null, with no room, once it has gone.
     memory: Allocation,
     /// The size that the unit last had.
@@ -35,7 +35,7 @@ struct Holding {
 
 pub(super) struct Store {
     pub devices: Devices,
-    spans: Vec<Span>,
+    spans: Vec<HeldMemory>,
     holdings: Vec<Holding>,
     arenas: Vec<Allocation>,
     /// The arenas that the slots need, and whether those are yet to be taken.
@@ -49,8 +49,10 @@ pub(super) struct Store {
 
 impl Store {
     pub fn new(schedule: &Schedule, devices: Devices) -> Self {
-        let span =
-            |unit: &super::schedule::Unit| Span { memory: Allocation::NONE, bytes: unit.bytes };
+        let span = |unit: &super::schedule::Unit| HeldMemory {
+            memory: Allocation::NONE,
+            bytes: unit.bytes,
+        };
         Self {
             arenas: vec![Allocation::NONE; devices.names.len()],
             arena_bytes: vec![0; devices.names.len()],
@@ -67,7 +69,7 @@ impl Store {
     }
 
     /// Replaces the arenas. No pooled unit may be in use.
-    pub fn take_arenas(&mut self, schedule: &Schedule, layout: &Layout) -> Result<()> {
+    pub fn take_arenas(&mut self, schedule: &Schedule, layout: &ArenaLayout) -> Result<()> {
         self.free_arenas()?;
         self.holdings
             .iter_mut()
@@ -179,11 +181,12 @@ impl Store {
         if !self.overflowed {
             return Ok(());
         }
-        let room = |(holding, &Span { bytes, .. }): (&Holding, &Span)| match holding.slot {
-            Some((_, room)) if bytes > room => GROWTH * bytes,
-            Some((_, room)) => room,
-            None => bytes,
-        };
+        let room =
+            |(holding, &HeldMemory { bytes, .. }): (&Holding, &HeldMemory)| match holding.slot {
+                Some((_, room)) if bytes > room => GROWTH * bytes,
+                Some((_, room)) => room,
+                None => bytes,
+            };
         let sizes: Vec<u64> = self.holdings.iter().zip(&self.spans).map(room).collect();
         self.take_arenas(schedule, &Contents::new(schedule, &sizes, false)?.plan_quickly()?)
     }
@@ -279,7 +282,7 @@ impl Store {
     /// The address of some bytes of a unit, if it has them.
     #[inline]
     pub fn within(&self, unit: usize, offset: u64, bytes: u64) -> Option<*mut c_void> {
-        let Span { memory, bytes: size } = self.spans[unit];
+        let HeldMemory { memory, bytes: size } = self.spans[unit];
         (offset + bytes <= size.min(memory.bytes))
             .then(|| memory.data.wrapping_byte_add(offset as usize))
     }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::frameworks::Framework;
 use crate::Result;
-use crate::base::error::{check_limit, ensure};
+use crate::base::error::{check_count, check_limit, ensure};
 use crate::formats::{files, json, quantity, yaml};
 use crate::llm::{Cluster, ClusterKeys, FITTED, Model, Parallelism, Precision, SetupKeys};
 
@@ -28,15 +28,15 @@ pub struct Job {
     pub(super) tokens: Option<f64>,
     pub(super) cluster: Cluster,
     /// What the search must keep to.
-    pub(super) fixed: Fixed,
+    pub(super) fixed: FixedLayout,
     /// The layout in use.
-    pub(super) current: Option<Fixed>,
+    pub(super) current: Option<FixedLayout>,
     pub(super) assumed: Vec<String>,
 }
 
 /// The parts of a layout that a user has given.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Fixed {
+pub(super) struct FixedLayout {
     /// In the order of [`DEGREES`].
     pub(super) degrees: [Option<u32>; 5],
     pub(super) setup: SetupKeys,
@@ -44,7 +44,7 @@ pub(super) struct Fixed {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with the keys model, batch and cluster")]
-struct File {
+struct TrainingJobFile {
     #[serde(rename = "version")]
     _version: Option<u64>,
     model: Value,
@@ -72,7 +72,7 @@ struct BatchKeys {
     seq_len: Value,
 }
 
-impl Fixed {
+impl FixedLayout {
     fn read(keys: &Map<String, Value>) -> Result<Self> {
         let (mut rest, mut fixed) = (keys.clone(), Self::default());
         for (name, degree) in DEGREES.iter().zip(&mut fixed.degrees) {
@@ -110,10 +110,6 @@ impl Fixed {
     }
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
 /// `100B` is a hundred billion here.
 fn token_budget(text: &str) -> Result<f64> {
     let tokens =
@@ -138,7 +134,7 @@ impl Job {
 
     fn from_document(document: &Value, folder: &Path) -> Result<Self> {
         json::check_version(document["version"].as_u64(), VERSION)?;
-        let file: File = json::from_value(document)?;
+        let file: TrainingJobFile = json::from_value(document)?;
         let mut assumed = Vec::new();
         let model = match &file.model {
             Value::String(source) => Model::find(source, folder),
@@ -163,15 +159,13 @@ impl Job {
             mtp_depth == 0 || !model.mtp_layers.is_empty(),
             "mtp_depth: the model has no layer for multi-token prediction"
         );
-        let seq_len = quantity::tokens(&text(&file.batch.seq_len))
+        let seq_len = quantity::tokens(&json::as_typed(&file.batch.seq_len))
             .map_err(|error| error.at("batch.seq_len"))?;
         for (key, count) in [("global_batch", file.batch.global_batch), ("seq_len", seq_len)] {
-            ensure!(count > 0, "batch.{key} must be 1 or more");
-            check_limit("as a count", count, MAX_COUNT)
-                .map_err(|error| error.at(format_args!("batch.{key}")))?;
+            check_count(format_args!("batch.{key}"), count, MAX_COUNT)?;
         }
-        let tokens = file.tokens.map(|tokens| token_budget(&text(&tokens))).transpose();
-        let current = file.current.as_ref().map(Fixed::read).transpose();
+        let tokens = file.tokens.map(|tokens| token_budget(&json::as_typed(&tokens))).transpose();
+        let current = file.current.as_ref().map(FixedLayout::read).transpose();
         let job = Self {
             model,
             framework,
@@ -182,7 +176,7 @@ impl Job {
             seq_len,
             tokens: tokens.map_err(|error| error.at("tokens"))?,
             cluster,
-            fixed: Fixed::read(&file.layout).map_err(|error| error.at("layout"))?,
+            fixed: FixedLayout::read(&file.layout).map_err(|error| error.at("layout"))?,
             current: current.map_err(|error| error.at("current"))?,
             assumed,
         };

@@ -43,7 +43,7 @@ impl Options {
 
 /// The layouts that were estimated.
 #[derive(Default)]
-pub(super) struct Estimates {
+pub(super) struct EstimatedLayouts {
     /// Those that fit, each with its step's seconds, the fastest first.
     pub(super) fitting: Vec<(f64, Setup)>,
     /// Of the others, the one with the fewest bytes too many.
@@ -52,7 +52,7 @@ pub(super) struct Estimates {
     pub(super) is_complete: bool,
 }
 
-impl Estimates {
+impl EstimatedLayouts {
     pub(super) fn status(&self) -> Status {
         match (self.fitting.is_empty(), self.is_complete) {
             (false, true) => Status::Optimal,
@@ -95,7 +95,7 @@ impl Job {
         })
     }
 
-    pub(super) fn require_candidates(&self, estimates: &Estimates) -> Result<()> {
+    pub(super) fn require_candidates(&self, estimates: &EstimatedLayouts) -> Result<()> {
         let is_fixed = self.fixed.degrees != [None; 5] || self.fixed.setup != Default::default();
         ensure!(
             estimates.count > 0 || !estimates.is_complete,
@@ -159,8 +159,8 @@ impl Job {
     }
 
     /// `done` evaluations count against the limit already.
-    pub(super) fn estimate_all(&self, monitor: &Monitor, done: u64) -> Estimates {
-        let (mut found, mut best) = (Estimates::default(), None);
+    pub(super) fn estimate_all(&self, monitor: &Monitor, done: u64) -> EstimatedLayouts {
+        let (mut found, mut best) = (EstimatedLayouts::default(), None);
         found.is_complete = self.degrees().into_iter().all(|parallelism| {
             let progress =
                 Progress { evaluations: done + found.count, best, ..Progress::default() };
@@ -180,7 +180,7 @@ impl Job {
         found
     }
 
-    fn estimate_layout(&self, layout: &Setup, found: &mut Estimates) {
+    fn estimate_layout(&self, layout: &Setup, found: &mut EstimatedLayouts) {
         let (choices, shard) = (self.choices(), self.shard(layout));
         let sequences = self.global_batch / layout.parallelism.dp;
         let mut micro_batches = choices.micro_batches(sequences);

@@ -12,7 +12,7 @@ mod graphs;
 mod hazards;
 mod literal;
 mod models;
-mod sheets;
+mod tables;
 
 use plansmith::Control;
 

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::{Block, Blocks, CACHE_LINE_COSTS, KEEP, MAX_SIDE, Place};
+use super::{Block, Blocks, CACHE_LINE_COSTS, KEEP, MAX_SIDE, RowOffsets};
 use crate::Result;
 use crate::base::error::try_vec;
 use crate::checkpoint::grid::Grid;
 use crate::checkpoint::kernel::{
-    COST_ONLY, Candidate, Draft, FIRST_WINS_TIES, LAST_WINS_TIES, MARGIN, Outline, ZONES, lower,
+    COST_ONLY, Candidate, Draft, FIRST_WINS_TIES, LAST_WINS_TIES, MARGIN, ZONES, ZoneCosts, lower,
     promising,
 };
 use crate::checkpoint::needs::{Needs, Spans};
@@ -32,7 +32,7 @@ impl<'a> Row<'a> {
     }
 
     #[inline(always)]
-    fn least(self) -> &'a Outline {
+    fn least(self) -> &'a ZoneCosts {
         &self.block.least[self.index]
     }
 }
@@ -50,7 +50,7 @@ struct Span {
     /// As [`Draft::end`].
     end: usize,
     /// As [`Draft::greatest`] last gave it.
-    greatest: Outline,
+    greatest: ZoneCosts,
 }
 
 /// The unfinished rows of the block that a thread is filling.
@@ -131,7 +131,8 @@ impl Filler<'_> {
             }
         }
 
-        let (rows, least) = (vec![Place::default(); side * side], vec![[0.0; ZONES]; side * side]);
+        let (rows, least) =
+            (vec![RowOffsets::default(); side * side], vec![[0.0; ZONES]; side * side]);
         let mut block = Block { rows, least, ..Block::default() };
         if LABELLED {
             block.labels.try_reserve_exact(spans.iter().map(|span| span.end).sum())?;
@@ -242,7 +243,7 @@ impl Filler<'_> {
 fn describe<const LABELLED: bool>(block: &mut Block, index: usize, place: usize, draft: &Draft) {
     let (costs, flat) = (&draft.costs[..draft.end], draft.end - 1);
     let finite_from = costs.partition_point(|cost| cost.is_infinite());
-    block.rows[index] = Place {
+    block.rows[index] = RowOffsets {
         costs: place as u32,
         labels: block.labels.len() as u32,
         finite_from: finite_from as u32,

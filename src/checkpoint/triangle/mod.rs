@@ -15,7 +15,7 @@ use memmap2::MmapMut;
 use parking_lot::Mutex;
 
 use super::grid::Grid;
-use super::kernel::{MARGIN, Outline};
+use super::kernel::{MARGIN, ZoneCosts};
 use super::needs::{Needs, Spans};
 use crate::base::error::try_vec;
 use crate::base::monitor::for_each;
@@ -48,16 +48,16 @@ struct Blocks {
 
 #[derive(Clone, Default)]
 struct Block {
-    rows: Vec<Place>,
+    rows: Vec<RowOffsets>,
     /// For each row, the cost just past each zone.
-    least: Vec<Outline>,
+    least: Vec<ZoneCosts>,
     /// Where its rows start among the triangle's, with a margin before and after them.
     start: usize,
     labels: Vec<u16>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct RowOffsets {
     costs: u32,
     labels: u32,
     /// The first finite slot, or one past the top.
@@ -155,7 +155,7 @@ impl Triangle {
         block.labels[place.labels as usize + slot]
     }
 
-    fn place(&self, first: usize, last: usize) -> (&Block, Place) {
+    fn place(&self, first: usize, last: usize) -> (&Block, RowOffsets) {
         let block = self.blocks.of(first, last);
         (block, block.rows[self.blocks.within(first, last)])
     }

@@ -8,7 +8,7 @@ use crate::ffi::memory::graph::plansmith_memory_graph;
 use crate::ffi::support::{
     Growable, free, guard, item, put_handle, read_growable, required, slice, write_growable,
 };
-use crate::runtime::{Call, Callback, Kernel, MAX_RANK, Program, Row, View};
+use crate::runtime::{Call, Callback, Kernel, LaunchRow, MAX_RANK, Program, View};
 use crate::{Error, ErrorKind, Result};
 
 /// The most dimensions of a shape.
@@ -185,7 +185,7 @@ impl plansmith_runtime_program {
             [self.whole, self.debug].map(|(function, user)| adapt(function, user));
         let kernels = self.kernels.iter().map(|kernel| kernel.unwrap_or_default());
         let launches: Vec<_> = kernels.map(|kernel| (kernel.launch, User(kernel.user))).collect();
-        program.rows = Some(Box::new(move |row: Row| {
+        program.rows = Some(Box::new(move |row: LaunchRow| {
             let launches = &launches[..];
             row.launch(|_, call| {
                 let (function, user) = launches[call.kernel()];

@@ -1,10 +1,10 @@
 //! AReaL's settings as a job. The defaults are those of its configuration classes.
 
-use super::{Reader, fp8_dtype, recomputation};
+use super::{RunReader, fp8_dtype, recomputation};
 use crate::base::error::ensure;
 use crate::{Error, Result};
 
-pub(super) fn read(r: &mut Reader) -> Result<()> {
+pub(super) fn read(r: &mut RunReader) -> Result<()> {
     let s = r.settings;
     let has_critic = s.has_under("critic.");
     let is_gspo = s.is("actor.importance_sampling_level", "sequence")?;
@@ -45,7 +45,7 @@ pub(super) fn read(r: &mut Reader) -> Result<()> {
 }
 
 /// Places an engine by its backend, such as `megatron:d2t4`, and says whether that is FSDP.
-fn place(r: &mut Reader, name: &str, call: &str, taken: &mut u32) -> Result<bool> {
+fn place(r: &mut RunReader, name: &str, call: &str, taken: &mut u32) -> Result<bool> {
     let key = format!("{name}.backend");
     let backend =
         r.settings.text(&key)?.ok_or_else(|| Error::invalid(format!("{key} is not set")))?;
@@ -70,7 +70,7 @@ fn place(r: &mut Reader, name: &str, call: &str, taken: &mut u32) -> Result<bool
     Ok(kind == "fsdp")
 }
 
-fn engine(r: &mut Reader, name: &str, call: &str, taken: &mut u32) -> Result<()> {
+fn engine(r: &mut RunReader, name: &str, call: &str, taken: &mut u32) -> Result<()> {
     let (s, is_fsdp) = (r.settings, place(r, name, call, taken)?);
     let key = |key: &str| format!("{name}.{key}");
     let micro_batch =

@@ -17,7 +17,7 @@ pub(super) struct Logged {
     pub(super) calls_s: Vec<(&'static str, f64)>,
 }
 
-type Step<'a> = HashMap<&'a str, f64>;
+type LoggedStep<'a> = HashMap<&'a str, f64>;
 
 /// A line without its colours, as the name that Ray puts before it and the rest.
 fn plain(line: &str) -> (String, String) {
@@ -69,7 +69,8 @@ fn number(text: &str) -> Option<f64> {
 fn verl_steps<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<Logged> {
     let step = |line: &'a str| {
         let pairs = line.split(" - ").filter_map(|pair| pair.split_once(':'));
-        let step: Step = pairs.filter_map(|(key, value)| Some((key, number(value)?))).collect();
+        let step: LoggedStep =
+            pairs.filter_map(|(key, value)| Some((key, number(value)?))).collect();
         let time = |phase: &str| step.get(&*format!("timing_s/{phase}")).copied();
         let spent = |phases: [&str; 2]| phases.iter().filter_map(|phase| time(phase)).sum::<f64>();
         let phases = [
@@ -92,16 +93,16 @@ fn verl_steps<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<Logged> {
 }
 
 fn nemo_rl_steps<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<Logged> {
-    let mut steps: Vec<Step> = Vec::new();
+    let mut steps: Vec<LoggedStep> = Vec::new();
     for (key, value) in lines.filter_map(|line| line.trim().strip_prefix("• ")?.split_once(':')) {
         if key == "Loss" || steps.is_empty() {
-            steps.push(Step::new());
+            steps.push(LoggedStep::new());
         }
         if let Some((step, value)) = steps.last_mut().zip(number(value)) {
             step.entry(key).or_insert(value);
         }
     }
-    let logged = |step: Step| {
+    let logged = |step: LoggedStep| {
         let time = |phase: &str| step.get(phase).copied();
         // It times the two passes together, and they are the same work.
         let pass = time("policy_and_reference_logprobs").map(|both| both / 2.0);

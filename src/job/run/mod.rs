@@ -23,7 +23,7 @@ use crate::llm::FITTED;
 use log::Logged;
 
 /// What a framework's reader is given, and the job's file as it grows.
-struct Reader<'a> {
+struct RunReader<'a> {
     settings: &'a Settings,
     job: Value,
     /// The mean lengths of a prompt and of a response, as far as they are known.
@@ -77,7 +77,7 @@ impl Job {
             mean("response_tokens", logged.response_tokens)?,
         ];
         let job = json!({"version": 1, "algorithm": "grpo", "framework": settings.framework.key(), "lag": 0});
-        let mut reader = Reader { settings: &settings, job, means, assumed: Vec::new() };
+        let mut reader = RunReader { settings: &settings, job, means, assumed: Vec::new() };
         match settings.framework {
             Target::Verl => verl::read(&mut reader),
             Target::NemoRl => nemo_rl::read(&mut reader),
@@ -85,7 +85,7 @@ impl Job {
             Target::Realhf => realhf::read(&mut reader),
         }?;
         reader.add_times(&logged);
-        let Reader { job: mut document, mut assumed, .. } = reader;
+        let RunReader { job: mut document, mut assumed, .. } = reader;
         if given["batch"]
             .get("response_lengths")
             .or(given["batch"].get("response_quantiles"))
@@ -137,7 +137,7 @@ fn merge(document: &mut Value, given: &Value) {
     }
 }
 
-impl Reader<'_> {
+impl RunReader<'_> {
     fn cluster(&mut self, nodes: u32, gpus_per_node: u32) {
         self.job["cluster"] = json!({"nodes": nodes, "gpus_per_node": gpus_per_node});
     }

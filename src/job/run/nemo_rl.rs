@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::{Reader, end_stages, fp8_dtype, recomputation};
+use super::{RunReader, end_stages, fp8_dtype, recomputation};
 use crate::Result;
 use crate::base::error::ensure;
 
 /// Its cap is on a prompt and its response together, and its log has no length of a prompt.
 const USUAL_PROMPT_TOKENS: u32 = 128;
 
-pub(super) fn read(r: &mut Reader) -> Result<()> {
+pub(super) fn read(r: &mut RunReader) -> Result<()> {
     let s = r.settings;
     ensure!(
         s.has_under("grpo.")
@@ -96,7 +96,7 @@ pub(super) fn read(r: &mut Reader) -> Result<()> {
     Ok(())
 }
 
-fn micro_batch(r: &Reader, phase: &str, size_key: &str) -> Result<u64> {
+fn micro_batch(r: &RunReader, phase: &str, size_key: &str) -> Result<u64> {
     let s = r.settings;
     let sequences = u64::from(
         s.count(&format!("policy.{size_key}"), s.count("policy.train_micro_batch_size", 4)?)?,
@@ -111,7 +111,7 @@ fn micro_batch(r: &Reader, phase: &str, size_key: &str) -> Result<u64> {
     Ok(r.micro_batch(sequences * r.tokens("")))
 }
 
-fn trainer(r: &mut Reader, gpus: u32) -> Result<()> {
+fn trainer(r: &mut RunReader, gpus: u32) -> Result<()> {
     let (s, micro_batch) = (r.settings, micro_batch(r, "train", "train_micro_batch_size")?);
     let is_megatron = s.switch("policy.megatron_cfg.enabled", false)?;
     let prefix = if is_megatron { "policy.megatron_cfg" } else { "policy.dtensor_cfg" };

@@ -1,6 +1,6 @@
 //! ReaLHF's settings for a manual allocation, as a job. The defaults are those of its quickstart.
 
-use super::Reader;
+use super::RunReader;
 use crate::base::error::ensure;
 use crate::{Error, Result};
 
@@ -13,7 +13,7 @@ const CALLS: [(&str, &str); 6] = [
     ("critic_train", "critic"),
 ];
 
-pub(super) fn read(r: &mut Reader) -> Result<()> {
+pub(super) fn read(r: &mut RunReader) -> Result<()> {
     let s = r.settings;
     ensure!(
         s.is("allocation_mode", "manual")?,

@@ -8,7 +8,7 @@ use super::log::{self, Logged};
 use super::settings::{BRANCHES, Settings, Values};
 use crate::Result;
 use crate::base::error::{check_limit, ensure};
-use crate::formats::{files, yaml};
+use crate::formats::{files, json, yaml};
 
 /// Configurations that one builds on, all told.
 const MAX_FILES: usize = 32;
@@ -80,10 +80,7 @@ fn flatten(key: &str, value: &Value, values: &mut Values) {
                 );
             }
         }
-        _ => drop(
-            values
-                .insert(key.into(), value.as_str().map_or_else(|| value.to_string(), String::from)),
-        ),
+        _ => drop(values.insert(key.into(), json::as_typed(value))),
     }
 }
 

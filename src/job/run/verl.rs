@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Reader, end_stages, fp8_dtype, recomputation};
+use super::{RunReader, end_stages, fp8_dtype, recomputation};
 use crate::Result;
 use crate::base::error::{bail, ensure};
 
@@ -10,7 +10,7 @@ const ACTOR: &str = "actor_rollout_ref.actor";
 const MODEL: &str = "actor_rollout_ref.model";
 const ROLLOUT: &str = "actor_rollout_ref.rollout";
 
-pub(super) fn read(r: &mut Reader) -> Result<()> {
+pub(super) fn read(r: &mut RunReader) -> Result<()> {
     let s = r.settings;
     let estimator = s.text("algorithm.adv_estimator")?.unwrap_or("gae".into());
     let has_critic = s.switch("critic.enable", estimator == "gae")?;
@@ -100,7 +100,7 @@ pub(super) fn read(r: &mut Reader) -> Result<()> {
     Ok(())
 }
 
-fn server(r: &mut Reader, call: &str, prefix: &str, [first_gpu, gpus]: [u32; 2]) -> Result<()> {
+fn server(r: &mut RunReader, call: &str, prefix: &str, [first_gpu, gpus]: [u32; 2]) -> Result<()> {
     let degree =
         |name: &str, default| r.settings.count(&format!("{prefix}.{name}_parallel_size"), default);
     let degrees =
@@ -110,7 +110,7 @@ fn server(r: &mut Reader, call: &str, prefix: &str, [first_gpu, gpus]: [u32; 2])
 }
 
 /// The room of a micro-batch: a number of tokens on each GPU, or a number of sequences.
-fn micro_batch(r: &Reader, prefix: &str, is_dynamic: bool, cp: u64) -> Result<u64> {
+fn micro_batch(r: &RunReader, prefix: &str, is_dynamic: bool, cp: u64) -> Result<u64> {
     let s = r.settings;
     let usual = s.count(&format!("{ACTOR}.ppo_max_token_len_per_gpu"), 16384)?;
     let tokens = match is_dynamic {
@@ -123,7 +123,7 @@ fn micro_batch(r: &Reader, prefix: &str, is_dynamic: bool, cp: u64) -> Result<u6
 }
 
 /// A pass in a trainer's engine.
-fn pass(r: &mut Reader, call: &str, trainer: &str, prefix: &str) -> Result<()> {
+fn pass(r: &mut RunReader, call: &str, trainer: &str, prefix: &str) -> Result<()> {
     let usual = r.settings.switch(&format!("{ACTOR}.use_dynamic_bsz"), false)?;
     let is_dynamic = r.settings.switch(&format!("{prefix}use_dynamic_bsz"), usual)?;
     let cp = r.job["current"][trainer]["cp"].as_u64().unwrap_or(1);
@@ -133,7 +133,7 @@ fn pass(r: &mut Reader, call: &str, trainer: &str, prefix: &str) -> Result<()> {
 }
 
 fn trainer(
-    r: &mut Reader,
+    r: &mut RunReader,
     role: &str,
     [prefix, model]: [&str; 2],
     gpus: u32,

@@ -1,6 +1,6 @@
 //! AReaL 1.0.4's `PPOTrainer`.
 
-use super::{Candidate, Writer, fp8_recipe, refuse_role};
+use super::{ProposedCall, Writer, fp8_recipe, refuse_role};
 use crate::Result;
 use crate::job::algorithm::Algorithm::{self, Dapo, Grpo, Gspo, Ppo, ReinforcePlusPlus, Rloo};
 use crate::job::{CallEstimate, Job};
@@ -19,7 +19,7 @@ pub(super) fn check(job: &Job) -> Result<()> {
     })
 }
 
-pub(super) fn allows(it: &Candidate) -> bool {
+pub(super) fn allows(it: &ProposedCall) -> bool {
     let (setup, parallelism, model) = (it.setup, it.setup.parallelism, &it.role.model);
     // A prompt's samples travel as one item, so dp divides the prompts. Each minibatch is then cut
     // into at least twice as many micro-batches as a pipeline has stages.

@@ -87,7 +87,7 @@ impl Target {
 
     /// Whether it can run a call with this setup.
     pub(super) fn allows(self, job: &Job, call: usize, setup: &Setup) -> bool {
-        let candidate = Candidate { job, call, role: job.role_of(call), setup };
+        let candidate = ProposedCall { job, call, role: job.role_of(call), setup };
         match self {
             Self::Areal => areal::allows(&candidate),
             Self::Verl => verl::allows(&candidate),
@@ -98,14 +98,14 @@ impl Target {
 }
 
 /// A call with a setup that a framework may or may not have.
-struct Candidate<'a> {
+struct ProposedCall<'a> {
     job: &'a Job,
     call: usize,
     role: &'a Role,
     setup: &'a Setup,
 }
 
-impl Candidate<'_> {
+impl ProposedCall<'_> {
     fn kind(&self) -> Kind {
         self.job.calls[self.call].kind
     }

@@ -1,6 +1,6 @@
 //! NeMo-RL 0.7's `run_grpo.py`.
 
-use super::{Candidate, Writer, advantage_estimator, fp8_recipe, refuse_role};
+use super::{ProposedCall, Writer, advantage_estimator, fp8_recipe, refuse_role};
 use crate::Result;
 use crate::job::algorithm::Algorithm::{self, Dapo, Grpo, Gspo, ReinforcePlusPlus, Rloo};
 use crate::job::{CallEstimate, Job};
@@ -29,7 +29,7 @@ pub(super) fn check(job: &Job) -> Result<()> {
     })
 }
 
-pub(super) fn allows(it: &Candidate) -> bool {
+pub(super) fn allows(it: &ProposedCall) -> bool {
     let setup = it.setup;
     let divides = it.share_of(it.job.calls[it.call].sequences).is_some();
     match it.kind() {

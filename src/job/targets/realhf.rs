@@ -1,6 +1,6 @@
 //! ReaLHF's quickstart experiments.
 
-use super::{Candidate, Writer, refuse_role};
+use super::{ProposedCall, Writer, refuse_role};
 use crate::Result;
 use crate::base::error::{bail, ensure};
 use crate::job::Job;
@@ -49,7 +49,7 @@ fn multiplier(kind: Kind, pp: u32) -> u32 {
     if kind == Kind::Train && pp > 1 { 2 * pp } else { pp }
 }
 
-pub(super) fn allows(it: &Candidate) -> bool {
+pub(super) fn allows(it: &ProposedCall) -> bool {
     let (setup, parallelism) = (it.setup, it.setup.parallelism);
     let plain = crate::llm::Setup::plain(parallelism, it.role.model.depth());
     it.share_of(items(it.job)).is_some_and(|share| share >= multiplier(it.kind(), parallelism.pp))

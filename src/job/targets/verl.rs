@@ -1,6 +1,6 @@
 //! verl 0.9.1's `ppo_trainer`.
 
-use super::{Candidate, Writer, advantage_estimator, fp8_recipe, refuse_role};
+use super::{ProposedCall, Writer, advantage_estimator, fp8_recipe, refuse_role};
 use crate::Result;
 use crate::base::error::ensure;
 use crate::job::algorithm::Algorithm::{
@@ -34,7 +34,7 @@ pub(super) fn check(job: &Job) -> Result<()> {
     })
 }
 
-pub(super) fn allows(it: &Candidate) -> bool {
+pub(super) fn allows(it: &ProposedCall) -> bool {
     let (setup, sequences) = (it.setup, it.job.calls[it.call].sequences);
     match it.kind() {
         Kind::Generate => setup.parallelism.pp == 1,

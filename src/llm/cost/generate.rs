@@ -43,7 +43,7 @@ pub(crate) struct Requests<'a> {
 
 /// Some decoding steps on the slowest replica.
 #[derive(Debug, Clone, Copy)]
-struct Span {
+struct DecodeSteps {
     /// The steps, times the chance that any response lasts this long.
     steps: f64,
     position: f64,
@@ -60,7 +60,7 @@ pub(crate) struct Generation<'a> {
     stage: &'a Stage,
     /// Sequences in flight on one replica.
     sequences: f64,
-    spans: Vec<Span>,
+    spans: Vec<DecodeSteps>,
     /// The cache that lets every response run at once.
     pub(crate) full_cache_bytes: f64,
 }
@@ -84,7 +84,7 @@ impl<'a> Generation<'a> {
             // A long response is in flight for longer, so it is met more often.
             let position = responses.expect(|length| length * length) / (2.0 * responses.mean);
             let bytes = generation.batch_bytes(sequences, position);
-            generation.spans.push(Span {
+            generation.spans.push(DecodeSteps {
                 steps: responses.mean,
                 position,
                 active: sequences,
@@ -106,7 +106,12 @@ impl<'a> Generation<'a> {
                 // A static batch sets its cache aside for the cap.
                 let held = if requests.drain == Drain::Static { responses.cap } else { position };
                 let bytes = generation.batch_bytes(active, held);
-                generation.spans.push(Span { steps: steps * chance, position, active, bytes });
+                generation.spans.push(DecodeSteps {
+                    steps: steps * chance,
+                    position,
+                    active,
+                    bytes,
+                });
                 let at_end = generation.batch_bytes(active, held.max(start + steps));
                 generation.full_cache_bytes = generation.full_cache_bytes.max(at_end);
             }

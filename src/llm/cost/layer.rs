@@ -37,7 +37,7 @@ impl Pass {
 
 /// Values that a layer writes for one token on one GPU.
 #[derive(Debug, Clone, Copy, Default)]
-struct Written {
+struct Activations {
     /// The input of each block, which its norm then writes again.
     residual: f64,
     /// Outputs of products.
@@ -64,12 +64,12 @@ impl Shard<'_> {
         attention.heads.div_ceil(self.parallelism.tp).into()
     }
 
-    fn written(&self, layer: &Layer) -> Written {
+    fn written(&self, layer: &Layer) -> Activations {
         let blocks = [layer.mixer != Mixer::None, layer.mlp > 0 || layer.experts.is_some()];
         let blocks = blocks.iter().filter(|&&is_there| is_there).count() as f64;
-        let mut written = Written {
+        let mut written = Activations {
             residual: blocks * self.hidden() * self.residual_share(),
-            ..Written::default()
+            ..Activations::default()
         };
         match &layer.mixer {
             Mixer::None => {}
@@ -120,7 +120,7 @@ impl Shard<'_> {
             _ => VALUE_BYTES,
         };
         let kept = |layer: &Layer| {
-            let Written { residual, projected, expanded, attended, activated, dispatched } =
+            let Activations { residual, projected, expanded, attended, activated, dispatched } =
                 self.written(layer);
             let scores = match (software.attention, &layer.mixer) {
                 (AttentionKernel::Scores { kept, .. }, Mixer::Attention(attention)) => {
@@ -247,7 +247,7 @@ impl Shard<'_> {
         &self,
         pass: &mut Pass,
         layer: &Layer,
-        written: &Written,
+        written: &Activations,
         tokens: f64,
         length: f64,
         style: ContextStyle,

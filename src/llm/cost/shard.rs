@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::collectives::Links;
-use crate::llm::model::{Layer, Sharing};
+use crate::llm::model::{Layer, MatrixSplit};
 use crate::llm::{Hardware, Model, Parallelism, Precision, Setup, Software};
 
 /// Few models have layers of more shapes.
@@ -87,15 +87,16 @@ impl<'a> Shard<'a> {
         let (tp, mut slice) = (self.parallelism.tp, Slice::default());
         for matrix in layer.matrices(self.model.hidden) {
             let (inputs, outputs) = match matrix.sharing {
-                Sharing::Columns => (matrix.inputs, matrix.outputs / self.tp()),
-                Sharing::Rows => (matrix.inputs / self.tp(), matrix.outputs),
-                Sharing::Heads(heads) => (
+                MatrixSplit::Columns => (matrix.inputs, matrix.outputs / self.tp()),
+                MatrixSplit::Rows => (matrix.inputs / self.tp(), matrix.outputs),
+                MatrixSplit::Heads(heads) => (
                     matrix.inputs,
                     matrix.outputs * f64::from(heads.div_ceil(tp)) / f64::from(heads),
                 ),
-                Sharing::Whole => (matrix.inputs, matrix.outputs),
+                MatrixSplit::Whole => (matrix.inputs, matrix.outputs),
             };
-            let tokens = if matrix.sharing == Sharing::Whole { self.residual_share() } else { 1.0 };
+            let tokens =
+                if matrix.sharing == MatrixSplit::Whole { self.residual_share() } else { 1.0 };
             slice.weights += inputs * outputs;
             slice.multiplied += tokens * inputs * outputs;
             slice.inputs += tokens * inputs;

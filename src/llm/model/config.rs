@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::keys::{self, Keys, Names};
 use super::layer::{Indexer, Reach};
-use super::layout::{self, Block};
+use super::layout::{self, BlockKind};
 use super::{Attention, Experts, Layer, MAX_LAYERS, Mixer, Model, Projections, Recurrent};
 use crate::base::error::{bail, check_limit, ensure};
 use crate::formats::{json, yaml};
@@ -59,7 +59,7 @@ impl Model {
     /// Figures with no `model_type` stand for a model like Llama.
     pub(crate) fn from_config(config: &Value) -> Result<Self> {
         let (given, mut notes) = language_model(config)?;
-        let family = given.get("model_type").map(keys::plain);
+        let family = given.get("model_type").map(json::as_typed);
         let classes = yaml::to_json("classes.yaml", include_str!("classes.yaml"))?;
         let class = family.as_ref().and_then(|family| {
             classes.get(family.strip_suffix("_text").unwrap_or(family))?.as_object()
@@ -68,7 +68,7 @@ impl Model {
         let keys = Keys::new(&given, class.unwrap_or(&no_defaults));
         keys.allow(DORMANT);
 
-        let model = Reader::new(&keys, class.is_some()).and_then(|reader| reader.model());
+        let model = ConfigReader::new(&keys, class.is_some()).and_then(|reader| reader.model());
         // A misspelt key is the likelier cause of a missing one.
         let mut model = match (model, keys.refuse_unread(class.is_some())) {
             (Err(_), Err(unread)) if unread.to_string().ends_with("meant?") => Err(unread),
@@ -113,15 +113,15 @@ pub(super) fn language_model(config: &Value) -> Result<(Map<String, Value>, Vec<
     Ok((keys, notes))
 }
 
-struct Reader<'a> {
+struct ConfigReader<'a> {
     keys: &'a Keys<'a>,
     hidden: u32,
     gated_mlp: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ConfigReader<'a> {
     fn new(keys: &'a Keys<'a>, is_known_class: bool) -> Result<Self> {
-        let activation = keys.read(&["hidden_act"], |name| Ok(keys::plain(name)))?;
+        let activation = keys.read(&["hidden_act"], |name| Ok(json::as_typed(name)))?;
         let gated_mlp = match keys.switch(&["gated_mlp"])? {
             Some(gated) => gated,
             None if is_known_class || !keys.states("model_type") => true,
@@ -230,16 +230,16 @@ impl<'a> Reader<'a> {
         check_limit("layers", blocks.len(), MAX_LAYERS as usize)?;
         let names: [Names; 2] = [&["mtp_layers_block_type"], &["mtp_hybrid_override_pattern"]];
         let predicting = layout::listed(keys, names)?.filter(|blocks| blocks.len() <= 16);
-        let layer = |&block: &Block| match block {
-            Block::Mlp => self.dense(),
-            Block::Experts => self.routed(),
+        let layer = |&block: &BlockKind| match block {
+            BlockKind::Mlp => self.dense(),
+            BlockKind::Experts => self.routed(),
             _ => Ok(Layer { mixer: self.mixer(block, 0, false, false)?, ..Layer::default() }),
         };
         // Its class has a default for every sort of block, and writes them all.
-        for block in [Block::Full, Block::Linear, Block::Mlp, Block::Experts] {
+        for block in [BlockKind::Full, BlockKind::Linear, BlockKind::Mlp, BlockKind::Experts] {
             layer(&block)?;
         }
-        let layers = |blocks: &[Block]| blocks.iter().map(layer).collect::<Result<Vec<_>>>();
+        let layers = |blocks: &[BlockKind]| blocks.iter().map(layer).collect::<Result<Vec<_>>>();
         Ok((layers(&blocks)?, layers(&predicting.unwrap_or_default())?))
     }
 
@@ -268,8 +268,8 @@ impl<'a> Reader<'a> {
         Ok(Layer { mlp, experts: Some(experts), gated_mlp: self.gated_mlp, ..Layer::default() })
     }
 
-    fn mixer(&self, block: Block, at: usize, is_indexed: bool, borrows: bool) -> Result<Mixer> {
-        if block == Block::Linear {
+    fn mixer(&self, block: BlockKind, at: usize, is_indexed: bool, borrows: bool) -> Result<Mixer> {
+        if block == BlockKind::Linear {
             return self.recurrent().map(Mixer::Recurrent);
         }
         let keys = self.keys;
@@ -282,10 +282,10 @@ impl<'a> Reader<'a> {
             Ok::<_, Error>(Reach::Compressed { window, ratio, best })
         };
         attention.reach = match block {
-            Block::Window if window.is_some() => window.map_or(Reach::All, Reach::Window),
-            Block::Chunk => Reach::Chunk(keys.required(&["attention_chunk_size"])?),
-            Block::CompressedSparse => compressed("compressed_sparse_attention", 4, best)?,
-            Block::HeavilyCompressed => compressed("heavily_compressed_attention", 128, None)?,
+            BlockKind::Window if window.is_some() => window.map_or(Reach::All, Reach::Window),
+            BlockKind::Chunk => Reach::Chunk(keys.required(&["attention_chunk_size"])?),
+            BlockKind::CompressedSparse => compressed("compressed_sparse_attention", 4, best)?,
+            BlockKind::HeavilyCompressed => compressed("heavily_compressed_attention", 128, None)?,
             _ => best.map_or(Reach::All, Reach::Best),
         };
         if best.is_some() {
@@ -299,11 +299,11 @@ impl<'a> Reader<'a> {
     }
 
     /// A layer's heads and projections, with a reach of all tokens.
-    fn heads(&self, block: Block, at: usize, borrows: bool) -> Result<Attention> {
+    fn heads(&self, block: BlockKind, at: usize, borrows: bool) -> Result<Attention> {
         let keys = self.keys;
         // MiMo gives its windowed layers figures of their own, and Gemma 4 its full ones.
         let own = |windowed: Names, full: Names| match block {
-            Block::Window => keys.count(windowed),
+            BlockKind::Window => keys.count(windowed),
             _ => keys.count(full),
         };
         let of_layer = |key: &str| {
@@ -317,7 +317,7 @@ impl<'a> Reader<'a> {
         let heads = keys.required(HEADS)?;
         let heads = own(&["swa_num_attention_heads"], &[])?.unwrap_or(heads);
         let keys_are_values =
-            block == Block::Full && keys.switch(&["attention_k_eq_v"])? == Some(true);
+            block == BlockKind::Full && keys.switch(&["attention_k_eq_v"])? == Some(true);
         let full_kv_heads: Names =
             if keys_are_values { &["num_global_key_value_heads"] } else { &[] };
         let kv_heads = of_layer("num_key_value_heads")?
@@ -381,7 +381,7 @@ impl<'a> Reader<'a> {
             "block_configs: replace_with_linear is not modelled"
         );
         self.keys.allow(FFN);
-        let mut heads = self.heads(Block::Full, 0, false)?;
+        let mut heads = self.heads(BlockKind::Full, 0, false)?;
         heads.kv_heads = heads.heads.div_ceil(attention.n_heads_in_group.unwrap_or(1).max(1));
         heads.reach = attention.window_length.map_or(Reach::All, Reach::Window);
         let width =

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use crate::base::error::{bail, check_limit, ensure};
-use crate::formats::{quantity, spelling};
+use crate::formats::{json, quantity, spelling};
 use crate::{Error, Result};
 
 const MAX_FIGURE: u32 = 1 << 24;
@@ -91,13 +91,13 @@ impl<'a> Keys<'a> {
     }
 
     pub(super) fn switch(&self, names: Names) -> Result<Option<bool>> {
-        self.read(names, |value| quantity::switch(&plain(value)))
+        self.read(names, |value| quantity::switch(&json::as_typed(value)))
     }
 
     /// A list, or a text of one letter for each item.
     pub(super) fn list(&self, names: Names) -> Result<Option<Vec<String>>> {
         self.read(names, |value| match value {
-            Value::Array(items) => Ok(items.iter().map(plain).collect()),
+            Value::Array(items) => Ok(items.iter().map(json::as_typed).collect()),
             Value::String(letters) => Ok(letters.chars().map(String::from).collect()),
             _ => bail!("{value} is not a list"),
         })
@@ -147,12 +147,7 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// A value as it would be typed.
-pub(super) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
 pub(super) fn count(value: &Value) -> Result<u32> {
-    let count = quantity::tokens(&plain(value))?;
+    let count = quantity::tokens(&json::as_typed(value))?;
     check_limit("as a size", count, MAX_FIGURE).map(|()| count)
 }

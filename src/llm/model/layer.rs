@@ -88,7 +88,7 @@ pub(crate) struct Experts {
 
 /// What tensor parallelism does with a matrix.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sharing {
+pub(crate) enum MatrixSplit {
     Columns,
     Rows,
     /// Split by columns, into no more parts than so many heads.
@@ -100,7 +100,7 @@ pub(crate) enum Sharing {
 pub(crate) struct Matrix {
     pub(crate) inputs: f64,
     pub(crate) outputs: f64,
-    pub(crate) sharing: Sharing,
+    pub(crate) sharing: MatrixSplit,
 }
 
 impl Reach {
@@ -179,8 +179,8 @@ impl Attention {
         2.0 * pair * self.reach.mean_read(length) + index * self.reach.indexed(length)
     }
 
-    fn matrices(&self, hidden: f64, add: &mut impl FnMut(f64, f64, Sharing)) {
-        use Sharing::{Columns, Heads, Rows, Whole};
+    fn matrices(&self, hidden: f64, add: &mut impl FnMut(f64, f64, MatrixSplit)) {
+        use MatrixSplit::{Columns, Heads, Rows, Whole};
         let [heads, kv_heads, key, value] =
             [self.heads, self.kv_heads, self.key_size, self.value_size].map(f64::from);
         let query_input = match self.projections {
@@ -243,11 +243,11 @@ impl Recurrent {
         self.state_values() * if self.is_mamba { 5.0 } else { 7.0 }
     }
 
-    fn matrices(&self, hidden: f64, add: &mut impl FnMut(f64, f64, Sharing)) {
+    fn matrices(&self, hidden: f64, add: &mut impl FnMut(f64, f64, MatrixSplit)) {
         let keys = 2.0 * f64::from(self.groups) * f64::from(self.state_size);
         let rates = f64::from(self.heads) * if self.is_mamba { 1.0 } else { 2.0 };
-        add(hidden, 2.0 * self.inner_width() + keys + rates, Sharing::Columns);
-        add(self.inner_width(), hidden, Sharing::Rows);
+        add(hidden, 2.0 * self.inner_width() + keys + rates, MatrixSplit::Columns);
+        add(self.inner_width(), hidden, MatrixSplit::Rows);
     }
 }
 
@@ -274,13 +274,13 @@ impl Layer {
             Mixer::Attention(attention) => attention.matrices(hidden, &mut add),
             Mixer::Recurrent(recurrent) => recurrent.matrices(hidden, &mut add),
         }
-        add(hidden, self.up_matrices() * f64::from(self.mlp), Sharing::Columns);
-        add(self.mlp.into(), hidden, Sharing::Rows);
+        add(hidden, self.up_matrices() * f64::from(self.mlp), MatrixSplit::Columns);
+        add(self.mlp.into(), hidden, MatrixSplit::Rows);
         if let Some(experts) = self.experts {
-            add(hidden, experts.count.into(), Sharing::Whole);
-            add(hidden, 2.0 * f64::from(experts.latent.unwrap_or(0)), Sharing::Whole);
+            add(hidden, experts.count.into(), MatrixSplit::Whole);
+            add(hidden, 2.0 * f64::from(experts.latent.unwrap_or(0)), MatrixSplit::Whole);
         }
-        add(hidden, 3.0 * f64::from(self.own_input), Sharing::Whole);
+        add(hidden, 3.0 * f64::from(self.own_input), MatrixSplit::Whole);
         all
     }
 

@@ -7,7 +7,7 @@ use crate::base::error::{bail, ensure};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Block {
+pub(super) enum BlockKind {
     Full,
     Window,
     Chunk,
@@ -20,22 +20,22 @@ pub(super) enum Block {
     Experts,
 }
 
-fn named(name: &str) -> Result<Block> {
+fn named(name: &str) -> Result<BlockKind> {
     Ok(match name {
-        "full_attention" | "attention" | "deepseek_sparse_attention" | "*" | "G" => Block::Full,
-        "sliding_attention" | "L" => Block::Window,
-        "chunked_attention" => Block::Chunk,
-        "linear_attention" | "mamba" | "M" => Block::Linear,
-        "compressed_sparse_attention" => Block::CompressedSparse,
-        "heavily_compressed_attention" => Block::HeavilyCompressed,
-        "mlp" | "-" => Block::Mlp,
-        "moe" | "E" => Block::Experts,
+        "full_attention" | "attention" | "deepseek_sparse_attention" | "*" | "G" => BlockKind::Full,
+        "sliding_attention" | "L" => BlockKind::Window,
+        "chunked_attention" => BlockKind::Chunk,
+        "linear_attention" | "mamba" | "M" => BlockKind::Linear,
+        "compressed_sparse_attention" => BlockKind::CompressedSparse,
+        "heavily_compressed_attention" => BlockKind::HeavilyCompressed,
+        "mlp" | "-" => BlockKind::Mlp,
+        "moe" | "E" => BlockKind::Experts,
         _ => bail!("the type of layer {name:?} is not understood"),
     })
 }
 
 /// Blocks from a list of their names, or from a pattern of letters. The first that is given counts.
-pub(super) fn listed(keys: &Keys, spellings: [keys::Names; 2]) -> Result<Option<Vec<Block>>> {
+pub(super) fn listed(keys: &Keys, spellings: [keys::Names; 2]) -> Result<Option<Vec<BlockKind>>> {
     let [first, second] = spellings.map(|names| keys.list(names));
     let (first, second) = (first?, second?);
     let is_second = keys.states(spellings[1][0]) && !keys.states(spellings[0][0]);
@@ -45,44 +45,49 @@ pub(super) fn listed(keys: &Keys, spellings: [keys::Names; 2]) -> Result<Option<
 }
 
 /// How each layer mixes tokens.
-pub(super) fn mixers(keys: &Keys, layers: usize) -> Result<Vec<Block>> {
-    let coded = |names: keys::Names, codes: &[(&str, Block)]| -> Result<Option<Vec<Block>>> {
+pub(super) fn mixers(keys: &Keys, layers: usize) -> Result<Vec<BlockKind>> {
+    let coded = |names: keys::Names,
+                 codes: &[(&str, BlockKind)]|
+     -> Result<Option<Vec<BlockKind>>> {
         let decode = |code: &String| {
             let found = codes.iter().find(|(known, _)| known == code).map(|&(_, block)| block);
             found.ok_or_else(|| Error::invalid(format!("{}: {code} is not understood", names[0])))
         };
         keys.by_layer(names, layers)?.map(|codes| codes.iter().map(decode).collect()).transpose()
     };
-    let every = |period: u32, others: Block| -> Vec<Block> {
-        let block = |at: u32| if at.is_multiple_of(period) { Block::Full } else { others };
+    let every = |period: u32, others: BlockKind| -> Vec<BlockKind> {
+        let block = |at: u32| if at.is_multiple_of(period) { BlockKind::Full } else { others };
         (1..=layers as u32).map(block).collect()
     };
     let types = keys.by_layer(&["layer_types"], layers)?;
     let types = types.map(|names| names.iter().map(|name| named(name)).collect::<Result<_>>());
-    let ratios =
-        [("0", Block::Window), ("4", Block::CompressedSparse), ("128", Block::HeavilyCompressed)];
+    let ratios = [
+        ("0", BlockKind::Window),
+        ("4", BlockKind::CompressedSparse),
+        ("128", BlockKind::HeavilyCompressed),
+    ];
     let has_chunks = keys.count(&["attention_chunk_size"])?.is_some();
     let without_rope = keys.list(&["no_rope_layers"])?.filter(|list| list.len() >= layers);
-    let chunked = |code: &String| if code == "0" { Block::Full } else { Block::Chunk };
+    let chunked = |code: &String| if code == "0" { BlockKind::Full } else { BlockKind::Chunk };
     let patterned = keys.read(&["sliding_window_pattern", "_sliding_window_pattern"], |value| {
         Ok(match value {
             Value::String(letters) if letters.contains('G') => {
                 let cycle = letters.chars().cycle().take(layers);
                 cycle.map(|letter| named(&letter.to_string())).collect::<Result<_>>()?
             }
-            period => every(keys::count(period)?, Block::Window),
+            period => every(keys::count(period)?, BlockKind::Window),
         })
     })?;
     let stated = [
         types.transpose().map_err(|error| error.at("layer_types"))?,
         coded(&["compress_ratios"], &ratios)?,
-        coded(&["hybrid_layer_pattern"], &[("0", Block::Full), ("1", Block::Window)])?,
-        coded(&["attn_type_list"], &[("1", Block::Full)])?,
-        keys.count(&["full_attention_interval"])?.map(|period| every(period, Block::Linear)),
+        coded(&["hybrid_layer_pattern"], &[("0", BlockKind::Full), ("1", BlockKind::Window)])?,
+        coded(&["attn_type_list"], &[("1", BlockKind::Full)])?,
+        keys.count(&["full_attention_interval"])?.map(|period| every(period, BlockKind::Linear)),
         without_rope.filter(|_| has_chunks).map(|codes| codes.iter().map(chunked).collect()),
         (keys.count(&["no_rope_layer_interval"])?)
             .filter(|_| has_chunks)
-            .map(|period| every(period, Block::Chunk)),
+            .map(|period| every(period, BlockKind::Chunk)),
         patterned,
     ];
     // Qwen's window is off unless it is switched on, and then spares the first layers.
@@ -95,12 +100,12 @@ pub(super) fn mixers(keys: &Keys, layers: usize) -> Result<Vec<Block>> {
             bail!("layer_types is missing, and this model needs it")
         }
         None => (0..layers)
-            .map(|at| if slides && at >= spared { Block::Window } else { Block::Full })
+            .map(|at| if slides && at >= spared { BlockKind::Window } else { BlockKind::Full })
             .collect(),
     };
     blocks.truncate(layers);
     ensure!(
-        !blocks.iter().any(|block| matches!(block, Block::Mlp | Block::Experts)),
+        !blocks.iter().any(|block| matches!(block, BlockKind::Mlp | BlockKind::Experts)),
         "layer_types: layers with no attention are not understood in this model_type"
     );
     Ok(blocks)

@@ -9,7 +9,7 @@ mod source;
 
 pub use sizes::Sizes;
 
-pub(crate) use layer::{Attention, Experts, Layer, Mixer, Projections, Recurrent, Sharing};
+pub(crate) use layer::{Attention, Experts, Layer, MatrixSplit, Mixer, Projections, Recurrent};
 pub(crate) use source::find_config;
 
 use crate::Result;

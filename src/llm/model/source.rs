@@ -2,8 +2,9 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Model;
 use super::config::language_model;
@@ -13,6 +14,12 @@ use crate::{Error, Result};
 /// Words of a hub name that say who made a model or how it was trained, and nothing of its shape.
 const NOISE: &str =
     "meta deepseek instruct chat base hf it thinking fp8 bf16 v0.1 v0.2 v0.3 2507 0324 0528";
+
+static PRESETS: LazyLock<Map<String, Value>> =
+    LazyLock::new(|| match yaml::to_json("presets.yaml", include_str!("presets.yaml")) {
+        Ok(Value::Object(presets)) => presets,
+        other => panic!("presets.yaml maps names to configurations, but gave {other:?}"),
+    });
 
 impl Model {
     /// Reads the text of a `config.json`.
@@ -32,7 +39,7 @@ impl Model {
 }
 
 /// The keys of a named model's language model, to which a table's columns may add.
-pub(crate) fn find_config(source: &str, folder: &Path) -> Result<serde_json::Map<String, Value>> {
+pub(crate) fn find_config(source: &str, folder: &Path) -> Result<Map<String, Value>> {
     Ok(language_model(&locate(source, folder)?).map_err(|error| error.at(source))?.0)
 }
 
@@ -51,11 +58,10 @@ fn locate(source: &str, folder: &Path) -> Result<Value> {
     if let Some(path) = local.or_else(|| cached(source)) {
         return files::load(&path, parse_config);
     }
-    let presets = yaml::to_json("presets.yaml", include_str!("presets.yaml"))?;
-    let presets = presets.as_object().into_iter().flatten();
-    let found = presets.clone().find(|(name, _)| shape_name(name) == shape_name(source));
+    let wanted = shape_name(source);
+    let found = PRESETS.iter().find(|(name, _)| shape_name(name) == wanted);
     found.map(|(_, config)| config.clone()).ok_or_else(|| {
-        let names: Vec<&str> = presets.map(|(name, _)| name.as_str()).collect();
+        let names: Vec<&str> = PRESETS.keys().map(String::as_str).collect();
         Error::invalid(format!(
             "{source:?} is no file, folder or preset, and is not in the Hugging Face cache; give \
              the path of its config.json, or one of {}",
@@ -88,8 +94,7 @@ mod tests {
 
     #[test]
     fn each_preset_has_about_the_parameters_that_it_is_named_for() {
-        let presets = yaml::to_json("", include_str!("presets.yaml")).unwrap();
-        for name in presets.as_object().unwrap().keys() {
+        for name in PRESETS.keys() {
             let billions = match &**name {
                 "mixtral-8x7b" => 46.7,
                 "mixtral-8x22b" => 141.0,

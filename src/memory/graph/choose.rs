@@ -11,7 +11,7 @@ use crate::base::error::ensure;
 use crate::base::monitor::Monitor;
 use crate::graph::Share::{self, InPlace, Part, View};
 use crate::memory::pack::{Shapes, lower_bound};
-use crate::memory::plan::{Layout, Options, Plan, Saving, Shared};
+use crate::memory::plan::{NameMap, Options, Plan, Saving, Shared};
 use crate::{Control, Error, Result};
 
 const KINDS: [Share; 3] = [View, InPlace, Part];
@@ -19,12 +19,12 @@ const CAUSES: [&str; 4] = ["reuse", "views", "in_place", "concatenation"];
 /// Evaluations that each combination gets before the most promising one gets the rest.
 const FIRST_LOOK: u64 = 40_000;
 
-struct Candidate {
+struct Combination {
     /// How many of [`KINDS`] it takes.
     kinds: usize,
     is_reordered: bool,
     problems: Vec<Shapes>,
-    layout: Layout,
+    name_map: NameMap,
     shared: Vec<Shared>,
     /// No packing of it is smaller.
     bound: u64,
@@ -58,9 +58,9 @@ impl Graph {
         let (order, count) = (Order::new(self, analysis)?, self.kernels.len());
         let may_share = (0..count).any(|kernel| analysis.ways(self, kernel).next().is_some());
         if !may_share && !self.may_reorder {
-            let (problems, layout) =
+            let (problems, name_map) =
                 self.lower(analysis, &order, &Blocks::new(self, analysis, &order, &[]));
-            return layout.solve(&problems, &self.banks, options, &monitor);
+            return name_map.solve(&problems, &self.banks, options, &monitor);
         }
         ensure!(
             !self.may_reorder || (order.streams.len() <= 1 && analysis.devices.len() == 1),
@@ -80,20 +80,20 @@ impl Graph {
                 model => model.map_or(0, |model| model.peak()),
             });
         }
-        let mut candidates = self.candidates(analysis, false)?;
+        let mut combinations = self.combinations(analysis, false)?;
         let mut savings = vec![Saving::new("unshared", self.unshared_bytes(analysis))];
-        savings.extend(candidates.iter().map(|each| Saving::new(CAUSES[each.kinds], each.peak)));
+        savings.extend(combinations.iter().map(|each| Saving::new(CAUSES[each.kinds], each.peak)));
         if let Some(order) = &better {
             let graph = self.reordered(order)?;
-            candidates.extend(graph.candidates(&Analysis::new(&graph)?, true)?);
+            combinations.extend(graph.combinations(&Analysis::new(&graph)?, true)?);
         }
-        candidates.sort_by_key(|each| (each.peak, each.is_reordered, each.kinds));
+        combinations.sort_by_key(|each| (each.peak, each.is_reordered, each.kinds));
 
         let (mut plan, index) = match self.banks.is_empty() {
-            true => race(&mut candidates, &bounds, options, &monitor)?,
-            false => (self.in_banks(&candidates, &bounds, options, &monitor)?, 0),
+            true => race(&mut combinations, &bounds, options, &monitor)?,
+            false => (self.in_banks(&combinations, &bounds, options, &monitor)?, 0),
         };
-        let chosen = candidates.swap_remove(index);
+        let chosen = combinations.swap_remove(index);
         savings.truncate(chosen.kinds + 2);
         let order = better.filter(|_| chosen.is_reordered);
         if let Some(order) = &order {
@@ -108,11 +108,11 @@ impl Graph {
     }
 
     /// One for each number of [`KINDS`].
-    fn candidates(&self, analysis: &Analysis, is_reordered: bool) -> Result<Vec<Candidate>> {
+    fn combinations(&self, analysis: &Analysis, is_reordered: bool) -> Result<Vec<Combination>> {
         let order = Order::new(self, analysis)?;
-        let candidate = |kinds: usize| {
+        let combination = |kinds: usize| {
             let blocks = Blocks::new(self, analysis, &order, &KINDS[..kinds]);
-            let (problems, layout) = self.lower(analysis, &order, &blocks);
+            let (problems, name_map) = self.lower(analysis, &order, &blocks);
             let name = |tensor: usize| self.tensors[tensor].name.clone();
             let shared = blocks.taken.iter().map(|(kernel, way)| Shared {
                 kernel: self.kernels[*kernel].name.clone(),
@@ -121,17 +121,17 @@ impl Graph {
                 kind: way.kind,
             });
             let peak = problems.iter().map(|shapes| lower_bound(shapes) as u64).sum();
-            Candidate {
+            Combination {
                 kinds,
                 is_reordered,
                 problems,
-                layout,
+                name_map,
                 shared: shared.collect(),
                 bound: peak,
                 peak,
             }
         };
-        Ok((0..=KINDS.len()).map(candidate).collect())
+        Ok((0..=KINDS.len()).map(combination).collect())
     }
 
     fn unshared_bytes(&self, analysis: &Analysis) -> u64 {
@@ -142,52 +142,53 @@ impl Graph {
     /// Spreads the combination with the lowest peak over the banks. Another might spread better.
     fn in_banks(
         &self,
-        candidates: &[Candidate],
+        combinations: &[Combination],
         bounds: &[u64],
         options: &Options,
         monitor: &Monitor,
     ) -> Result<Plan> {
-        let Candidate { layout, problems, .. } = &candidates[0];
-        let mut plan = layout.clone().solve(problems, &self.banks, options, monitor)?;
+        let Combination { name_map, problems, .. } = &combinations[0];
+        let mut plan = name_map.clone().solve(problems, &self.banks, options, monitor)?;
         plan.allow_for_choices(&self.banks, bounds.iter().sum());
         Ok(plan)
     }
 }
 
-/// The best plan, and its candidate. `bounds` holds for each device whatever is chosen.
+/// The best plan, and its combination. `bounds` holds for each device whatever is chosen.
 fn race(
-    candidates: &mut [Candidate],
+    combinations: &mut [Combination],
     bounds: &[u64],
     options: &Options,
     monitor: &Monitor,
 ) -> Result<(Plan, usize)> {
     let (mut best, mut spent): (Option<(Plan, usize)>, u64) = (None, 0);
     let is_settled = |plan: &Plan| options.capacity.is_some() && plan.status.has_answer();
-    for turn in 0..=candidates.len() {
-        let most_promising = || (0..candidates.len()).min_by_key(|&index| candidates[index].bound);
-        let is_last = turn == candidates.len();
+    for turn in 0..=combinations.len() {
+        let most_promising =
+            || (0..combinations.len()).min_by_key(|&index| combinations[index].bound);
+        let is_last = turn == combinations.len();
         let index = if is_last { most_promising().unwrap_or(0) } else { turn };
-        let candidate = &mut candidates[index];
+        let combination = &mut combinations[index];
         if best
             .as_ref()
-            .is_some_and(|(plan, _)| is_settled(plan) || plan.arena_bytes <= candidate.bound)
+            .is_some_and(|(plan, _)| is_settled(plan) || plan.arena_bytes <= combination.bound)
         {
             continue;
         }
-        let pieces: usize = candidate.problems.iter().map(|shapes| shapes.pieces.len()).sum();
+        let pieces: usize = combination.problems.iter().map(|shapes| shapes.pieces.len()).sum();
         let allowed = (!is_last).then_some(FIRST_LOOK + 4 * pieces as u64);
         let mut plan = crate::memory::within(monitor, &mut spent, allowed, |monitor| {
             let plan =
-                candidate.layout.clone().solve(&candidate.problems, &[], options, monitor)?;
+                combination.name_map.clone().solve(&combination.problems, &[], options, monitor)?;
             Ok((plan.evaluations, plan))
         })?;
-        candidate.bound = candidate.bound.max(plan.lower_bound_bytes);
+        combination.bound = combination.bound.max(plan.lower_bound_bytes);
         plan.set_bounds(bounds);
         let rank = |plan: &Plan| (!plan.status.has_answer(), plan.arena_bytes);
         if best.as_ref().is_none_or(|(best, _)| rank(&plan) < rank(best)) {
             best = Some((plan, index));
         }
     }
-    let (plan, index) = best.expect("the first candidate is always packed");
+    let (plan, index) = best.expect("the first combination is always packed");
     Ok((Plan { evaluations: spent, ..plan }, index))
 }

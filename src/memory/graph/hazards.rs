@@ -21,7 +21,7 @@ impl Effects {
 
 /// Bytes of a storage that have had the same history.
 #[derive(Clone)]
-struct Span {
+struct ByteRun {
     end: u64,
     /// The last kernel to write them, and the tensor as which it did.
     written: Option<(usize, usize)>,
@@ -40,7 +40,7 @@ pub(super) struct Replay<'a> {
     order: Option<&'a Order>,
     /// The kernel that gave each tensor its value.
     born: Vec<Option<usize>>,
-    spans: HashMap<usize, BTreeMap<u64, Span>>,
+    spans: HashMap<usize, BTreeMap<u64, ByteRun>>,
 }
 
 impl Graph {
@@ -119,8 +119,9 @@ impl<'a> Replay<'a> {
     }
 
     /// A memory's spans, cut at both ends of `bytes`.
-    fn cut(&mut self, memory: usize, bytes: &Range<u64>) -> &mut BTreeMap<u64, Span> {
-        let untouched = || [(0, Span { end: u64::MAX, written: None, users: Vec::new() })].into();
+    fn cut(&mut self, memory: usize, bytes: &Range<u64>) -> &mut BTreeMap<u64, ByteRun> {
+        let untouched =
+            || [(0, ByteRun { end: u64::MAX, written: None, users: Vec::new() })].into();
         let spans = self.spans.entry(memory).or_insert_with(untouched);
         for at in [bytes.start, bytes.end] {
             if let Some((_, span)) = spans.range_mut(..at).next_back().filter(|(_, s)| s.end > at) {
@@ -179,7 +180,7 @@ impl<'a> Replay<'a> {
             }
             spans.remove(&start);
         }
-        let span = Span { end: bytes.end, written: Some((writer, tensor)), users: Vec::new() };
+        let span = ByteRun { end: bytes.end, written: Some((writer, tensor)), users: Vec::new() };
         spans.insert(bytes.start, span);
         Ok(())
     }

@@ -25,7 +25,7 @@ struct Atom {
 }
 
 #[derive(Default, Clone)]
-struct Step {
+struct KernelEffect {
     born: u64,
     atoms: Vec<usize>,
     /// Each output that may be written in place: its bytes, and the storages that it may overwrite.
@@ -35,7 +35,7 @@ struct Step {
 pub(super) struct Liveness {
     atoms: Vec<Atom>,
     contents: Vec<Vec<usize>>,
-    steps: Vec<Step>,
+    steps: Vec<KernelEffect>,
     /// In use before the first kernel, but for inputs that nothing reads.
     pub initial: u64,
 }
@@ -50,7 +50,7 @@ impl Liveness {
         let mut model = Self {
             atoms: Vec::new(),
             contents: Vec::new(),
-            steps: vec![Step::default(); graph.kernels.len()],
+            steps: vec![KernelEffect::default(); graph.kernels.len()],
             initial: 0,
         };
         let mut first_atoms = Vec::new();
@@ -189,7 +189,7 @@ impl Liveness {
 
     /// What some kernel needs by itself, whatever the order.
     pub fn floor(&self) -> u64 {
-        let alone = |step: &Step| {
+        let alone = |step: &KernelEffect| {
             let used: u64 = step.atoms.iter().map(|&atom| self.atoms[atom].bytes).sum();
             used.saturating_sub(step.overwrites.iter().map(|overwrite| overwrite.0).sum())
         };

@@ -6,7 +6,7 @@ use super::order::Order;
 use super::sharing::{Block, Blocks};
 use super::{Analysis, Graph, Role, Storage};
 use crate::memory::pack::{Item, Piece, Shapes};
-use crate::memory::plan::{Layout, Placement};
+use crate::memory::plan::{NameMap, Placement};
 
 impl Graph {
     /// Makes an item of each block.
@@ -15,10 +15,10 @@ impl Graph {
         analysis: &Analysis,
         order: &Order,
         blocks: &Blocks,
-    ) -> (Vec<Shapes>, Layout) {
+    ) -> (Vec<Shapes>, NameMap) {
         let streams = if order.streams.len() > 1 { order.streams.len() } else { 0 };
         let mut problems = vec![Shapes::with_streams(streams); analysis.devices.len()];
-        let mut layout = Layout::new(analysis.devices.clone());
+        let mut name_map = NameMap::new(analysis.devices.clone());
         let mut homes = vec![None; analysis.storages.len()];
 
         for block in blocks.members.iter().filter(|block| !block.is_empty()) {
@@ -36,12 +36,12 @@ impl Graph {
                 hint: None,
             });
             let traffic = storages.map(|storage| storage.bytes as f64 * storage.users.len() as f64);
-            layout.traffic[device].push(traffic.sum());
+            name_map.traffic[device].push(traffic.sum());
             for (bytes, storage) in layers {
                 let Some(storage) = storage else { continue };
                 let (piece, free_from) = self.piece(&storage, bytes, order);
                 shapes.add_piece(piece, &free_from);
-                layout.piece_names[device].push(storage.root);
+                name_map.piece_names[device].push(storage.root);
             }
             for &(member, start) in block {
                 homes[member] = Some((device, shapes.items.len() - 1, start));
@@ -49,10 +49,10 @@ impl Graph {
         }
         for ((name, bytes), &(storage, start)) in self.placed().zip(&analysis.homes) {
             let home = homes[storage].map(|(arena, item, member)| (arena, item, member + start));
-            layout
+            name_map
                 .add(Placement::new(name, self.lifetime(&analysis.storages[storage]), bytes), home);
         }
-        (problems, layout)
+        (problems, name_map)
     }
 
     /// Cuts a block at its members' ends. All that lies in one layer in turn counts as one storage.

@@ -1,5 +1,5 @@
 //! Looks for the order of kernels with the lowest peak: dynamic programming over the sets of kernels
-//! that have run, which becomes a beam search where there are too many.
+//! that have run (as in Serenity: Ahn et al., 2020), which becomes a beam search where there are too many.
 
 use rand::Rng;
 

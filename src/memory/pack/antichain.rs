@@ -1,7 +1,8 @@
 //! The heaviest set of pieces that may all be in use at once on several streams.
 //!
 //! "Is free before the other is written" is a partial order, so that set is its heaviest antichain:
-//! what a minimum cut leaves when bytes flow from each piece to those that may reuse them.
+//! what a minimum cut leaves when bytes flow from each piece to those that may reuse them. This
+//! is the weighted form of Dilworth's theorem, by Fulkerson's reduction to a flow (1956).
 
 use super::shapes::Shapes;
 

@@ -44,7 +44,8 @@ pub(super) enum Descent {
     GaveUp,
 }
 
-/// The `step`th term, from 1, of 1 1 2 1 1 2 4 …: restart lengths that lose at most a log factor.
+/// The `step`th term, from 1, of 1 1 2 1 1 2 4 …: restart lengths that lose at most a log factor
+/// (Luby, Sinclair and Zuckerman, 1993).
 pub(super) fn luby(mut step: u64) -> u64 {
     while !(step + 1).is_power_of_two() {
         step -= (1 << step.ilog2()) - 1;

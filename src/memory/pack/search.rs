@@ -1,22 +1,20 @@
-//! Rounds of search. In each, a fixed list of jobs runs on whatever threads there are, and their
+//! Rounds of search. In each, a fixed list of probes runs on whatever threads there are, and their
 //! findings are merged in the list's order, so that the threads change only the time taken.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use rand::Rng;
-
 use super::budget::{Budget, Descent, luby};
-use super::parts::split;
-use super::region::{Region, Tactic};
+use super::components::split;
+use super::portfolio::{self, PROBES};
 use super::shapes::Shapes;
+use super::subproblem::{Subproblem, Tactic};
 use crate::Progress;
 use crate::base::monitor::{Generator, Monitor, generator};
 
-/// Regions up to this size get a greedy plan even when no time is allowed.
+/// Subproblems up to this size get a greedy plan even when no time is allowed.
 const GREEDY_AT_ONCE: usize = 2000;
 /// Evaluations for each item of such a plan; they are not counted.
 const AT_ONCE_PER_ITEM: u64 = 16;
-const JOBS: usize = 16;
 
 /// One arena's offsets.
 pub(crate) struct Packed {
@@ -26,16 +24,16 @@ pub(crate) struct Packed {
     pub bound: i64,
 }
 
-struct Arena {
-    regions: Vec<Region>,
-    /// Set for the items that are in no region.
+struct ArenaSearch {
+    subproblems: Vec<Subproblem>,
+    /// Set for the items that are in no subproblem.
     offsets: Vec<i64>,
     bound: i64,
     capacity: Option<i64>,
 }
 
-/// A tactic, applied to every region that reaches above `target`.
-struct Job {
+/// A tactic, applied to every subproblem that reaches above `target`.
+struct Probe {
     index: usize,
     tactic: Tactic,
     target: i64,
@@ -53,13 +51,13 @@ pub(crate) fn pack(
     capacity: Option<i64>,
     monitor: &Monitor,
 ) -> (Vec<Packed>, u64) {
-    let mut arenas: Vec<Arena> =
-        problems.iter().map(|shapes| Arena::new(shapes, capacity)).collect();
+    let mut arenas: Vec<ArenaSearch> =
+        problems.iter().map(|shapes| ArenaSearch::new(shapes, capacity)).collect();
     let mut evaluations = 0;
     'search: for round in 0.. {
         let hopeless =
             arenas.iter().any(|arena| capacity.is_some_and(|capacity| arena.bound > capacity));
-        if (hopeless && round > 0) || arenas.iter().all(Arena::is_done) {
+        if (hopeless && round > 0) || arenas.iter().all(ArenaSearch::is_done) {
             break;
         }
         for index in 0..arenas.len() {
@@ -80,39 +78,41 @@ pub(crate) fn pack(
             }
         }
     }
-    (arenas.into_iter().map(Arena::finish).collect(), evaluations)
+    (arenas.into_iter().map(ArenaSearch::finish).collect(), evaluations)
 }
 
-impl Arena {
+impl ArenaSearch {
     fn new(shapes: &Shapes, capacity: Option<i64>) -> Self {
         let mut offsets = vec![0; shapes.items.len()];
-        let parts = split(shapes, &mut offsets);
-        let regions: Vec<Region> =
-            parts.into_iter().map(|part| Region::new(shapes, part)).collect();
-        let bound = regions.iter().map(Region::lower_bound).fold(shapes.height(&offsets), i64::max);
-        let mut arena = Self { regions, offsets, bound, capacity };
+        let components = split(shapes, &mut offsets);
+        let subproblems: Vec<Subproblem> =
+            components.into_iter().map(|component| Subproblem::new(shapes, component)).collect();
+        let bound =
+            subproblems.iter().map(Subproblem::lower_bound).fold(shapes.height(&offsets), i64::max);
+        let mut arena = Self { subproblems, offsets, bound, capacity };
         let goal = arena.goal();
-        for region in &mut arena.regions {
-            let count = region.offsets.len();
-            let at_once = |region: &Region, tactic| {
+        for subproblem in &mut arena.subproblems {
+            let count = subproblem.offsets.len();
+            let at_once = |subproblem: &Subproblem, tactic| {
                 let budget = &mut Budget::new(AT_ONCE_PER_ITEM * count as u64, &|| false);
-                match region.attempt(tactic, goal, 1, &mut generator(0, 0), budget) {
+                match subproblem.attempt(tactic, goal, 1, &mut generator(0, 0), budget) {
                     Descent::Packed(offsets) => Some(offsets),
                     _ => None,
                 }
             };
-            let hinted = region.shapes.items.iter().any(|item| item.hint.is_some());
-            if let Some(offsets) = hinted.then(|| at_once(region, Tactic::Hinted)).flatten() {
+            let hinted = subproblem.shapes.items.iter().any(|item| item.hint.is_some());
+            if let Some(offsets) = hinted.then(|| at_once(subproblem, Tactic::Hinted)).flatten() {
                 // Hints win wherever they cost nothing.
-                let height = region.shapes.height(&offsets);
-                if height <= region.height.max(goal) {
-                    (region.offsets, region.height) = (offsets, height);
+                let height = subproblem.shapes.height(&offsets);
+                if height <= subproblem.height.max(goal) {
+                    (subproblem.offsets, subproblem.height) = (offsets, height);
                 }
             }
-            let worth_it = region.top() > goal && count <= GREEDY_AT_ONCE;
-            if let Some(offsets) = worth_it.then(|| at_once(region, Tactic::LargestFirst)).flatten()
+            let worth_it = subproblem.top() > goal && count <= GREEDY_AT_ONCE;
+            if let Some(offsets) =
+                worth_it.then(|| at_once(subproblem, Tactic::LargestFirst)).flatten()
             {
-                region.adopt(offsets);
+                subproblem.adopt(offsets);
             }
         }
         arena
@@ -123,95 +123,75 @@ impl Arena {
     }
 
     fn height(&self) -> i64 {
-        self.regions.iter().map(Region::top).fold(self.bound, i64::max)
+        self.subproblems.iter().map(Subproblem::top).fold(self.bound, i64::max)
     }
 
     fn is_done(&self) -> bool {
         self.height() <= self.goal()
     }
 
-    /// The tactic and target of a round's job.
-    fn assignment(&self, round: u64, index: usize, rng: &mut Generator) -> (Tactic, i64) {
-        let (goal, gap) = (self.goal(), self.height() - self.goal());
-        let tactic = match (round, index) {
-            (0, 0) => Tactic::LowestFirst,
-            (0, _) => Tactic::LargestFirst,
-            (1, 7) => Tactic::LongestFirst,
-            (_, 5) => Tactic::Prove,
-            (_, 2 | 11) => Tactic::Enclose,
-            (_, 3 | 8 | 14) => Tactic::Reorder,
-            _ => Tactic::Restarts,
-        };
-        let share = rng.random::<f64>().powi(2);
-        let above_goal = match index % 4 {
-            _ if round == 0 => 0,
-            // Where the capacity is slow to reach, a few jobs better the plan that will be shown.
-            turn if self.capacity.is_some() && (turn != 2 || round < 4) => 0,
-            _ if matches!(tactic, Tactic::Prove) => gap - 1,
-            0 => 0,
-            1 | 2 => (share * gap as f64) as i64,
-            _ => ((1.0 - share / 2.0) * gap as f64) as i64,
-        };
-        (tactic, goal + above_goal.min(gap - 1))
-    }
-
     /// Returns the evaluations spent.
     fn run_round(&mut self, round: u64, monitor: &Monitor, progress: Progress) -> u64 {
-        let count = if round == 0 { 2 } else { JOBS };
+        let (count, gap) = (portfolio::probes(round), self.height() - self.goal());
         let left =
             monitor.control.evaluations.map_or(u64::MAX, |limit| limit - progress.evaluations);
-        let mut jobs: Vec<Job> = (0..count)
+        let mut probes: Vec<Probe> = (0..count)
             .map(|index| {
-                let mut rng = generator(monitor.control.seed, round * JOBS as u64 + index as u64);
-                let (tactic, target) = self.assignment(round, index, &mut rng);
+                let mut rng = generator(monitor.control.seed, round * PROBES as u64 + index as u64);
+                let (tactic, above_goal) =
+                    portfolio::assign(round, index, gap, self.capacity.is_some(), &mut rng);
+                let target = self.goal() + above_goal;
                 let allowed = left / count as u64 + u64::from((index as u64) < left % count as u64);
-                Job { index, tactic, target, rng, allowed, spent: 0, plans: Vec::new(), bound: 0 }
+                Probe { index, tactic, target, rng, allowed, spent: 0, plans: Vec::new(), bound: 0 }
             })
             .collect();
-        self.regions.sort_by_key(|region| -region.top());
+        self.subproblems.sort_by_key(|subproblem| -subproblem.top());
 
-        // The first job in the list that settles the question; those after it need not finish.
+        // The first probe in the list that settles the question; those after it need not finish.
         let decisive = AtomicUsize::new(usize::MAX);
         let effort = luby(round.max(1));
         monitor.run(
-            &mut jobs,
-            |job, stop| {
-                let index = job.index;
+            &mut probes,
+            |probe, stop| {
+                let index = probe.index;
                 let should_stop = || decisive.load(Relaxed) < index || stop.is_due();
-                if !should_stop() && self.run_job(job, effort, &should_stop) {
+                if !should_stop() && self.run_probe(probe, effort, &should_stop) {
                     decisive.fetch_min(index, Relaxed);
                 }
             },
             || progress,
         );
 
-        jobs.truncate(decisive.into_inner().saturating_add(1));
-        let spent: u64 = jobs.iter().map(|job| job.spent).sum();
-        for job in jobs {
-            self.bound = self.bound.max(job.bound);
-            for (region, offsets) in job.plans {
-                self.regions[region].adopt(offsets);
+        probes.truncate(decisive.into_inner().saturating_add(1));
+        let spent: u64 = probes.iter().map(|probe| probe.spent).sum();
+        for probe in probes {
+            self.bound = self.bound.max(probe.bound);
+            for (subproblem, offsets) in probe.plans {
+                self.subproblems[subproblem].adopt(offsets);
             }
         }
         spent.max(1)
     }
 
-    /// Returns whether the job reached the goal, or proved that nothing will.
-    fn run_job(&self, job: &mut Job, effort: u64, should_stop: &dyn Fn() -> bool) -> bool {
-        let mut budget = Budget::new(job.allowed, should_stop);
-        let mut reached = job.target;
-        let too_high = self.regions.iter().take_while(|region| region.top() > job.target);
-        for (index, region) in too_high.enumerate() {
-            let descent = region.attempt(job.tactic, job.target, effort, &mut job.rng, &mut budget);
-            job.spent = budget.spent;
+    /// Returns whether the probe reached the goal, or proved that nothing will.
+    fn run_probe(&self, probe: &mut Probe, effort: u64, should_stop: &dyn Fn() -> bool) -> bool {
+        let mut budget = Budget::new(probe.allowed, should_stop);
+        let mut reached = probe.target;
+        let too_high =
+            self.subproblems.iter().take_while(|subproblem| subproblem.top() > probe.target);
+        for (index, subproblem) in too_high.enumerate() {
+            let descent =
+                subproblem.attempt(probe.tactic, probe.target, effort, &mut probe.rng, &mut budget);
+            probe.spent = budget.spent;
             match descent {
                 Descent::Packed(offsets) => {
-                    reached = reached.max(region.part.base + region.shapes.height(&offsets));
-                    job.plans.push((index, offsets));
+                    reached =
+                        reached.max(subproblem.component.base + subproblem.shapes.height(&offsets));
+                    probe.plans.push((index, offsets));
                 }
                 Descent::Exhausted => {
-                    job.bound = region.next_top_above(job.target);
-                    return self.capacity.is_some() || job.bound >= self.height();
+                    probe.bound = subproblem.next_top_above(probe.target);
+                    return self.capacity.is_some() || probe.bound >= self.height();
                 }
                 Descent::GaveUp => return false,
             }
@@ -221,9 +201,9 @@ impl Arena {
 
     fn finish(mut self) -> Packed {
         let height = self.height();
-        for region in &self.regions {
-            for (&item, offset) in region.part.items.iter().zip(&region.offsets) {
-                self.offsets[item] = region.part.base + offset;
+        for subproblem in &self.subproblems {
+            for (&item, offset) in subproblem.component.items.iter().zip(&subproblem.offsets) {
+                self.offsets[item] = subproblem.component.base + offset;
             }
         }
         Packed { offsets: self.offsets, height, bound: self.bound }

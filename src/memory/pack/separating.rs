@@ -1,4 +1,6 @@
 //! Exact search for items that can interlock: find two pieces that overlap, and try each above the other.
+//!
+//! This is disjunctive branching, as in job-shop scheduling, with addresses in place of times.
 
 use super::budget::{Budget, Descent};
 use super::conflicts::Conflicts;
@@ -7,7 +9,7 @@ use super::shapes::Shapes;
 /// A step looks at every pair, so it counts as one evaluation for each this many.
 const PAIRS_PER_EVALUATION: usize = 128;
 
-struct Choice {
+struct Disjunction {
     below: usize,
     above: usize,
     /// Whether the other order has been refuted.
@@ -47,7 +49,7 @@ pub(super) fn separate(
         let Some((below, above)) = search.lowest_overlap(conflicts) else {
             return Descent::Packed(search.offsets);
         };
-        let mut choice = Choice { below, above, last: false, mark: search.trail.len() };
+        let mut choice = Disjunction { below, above, last: false, mark: search.trail.len() };
         while !search.order(&choice, budget) {
             if budget.is_gone() || dead_ends == 0 {
                 return Descent::GaveUp;
@@ -59,7 +61,7 @@ pub(super) fn separate(
                 choice = earlier;
                 search.undo(&choice);
             }
-            choice = Choice { below: choice.above, above: choice.below, last: true, ..choice };
+            choice = Disjunction { below: choice.above, above: choice.below, last: true, ..choice };
         }
         choices.push(choice);
     }
@@ -84,7 +86,7 @@ impl Separating<'_> {
     }
 
     /// Lifts one piece clear of another, and all that is above it. False if something cannot go so high.
-    fn order(&mut self, choice: &Choice, budget: &mut Budget) -> bool {
+    fn order(&mut self, choice: &Disjunction, budget: &mut Budget) -> bool {
         let (below, above) = (self.shapes.owner[choice.below], self.shapes.owner[choice.above]);
         let distance = self.shapes.pieces[choice.below].to - self.shapes.pieces[choice.above].from;
         self.pushes[below].push((above, distance));
@@ -113,7 +115,7 @@ impl Separating<'_> {
         true
     }
 
-    fn undo(&mut self, choice: &Choice) {
+    fn undo(&mut self, choice: &Disjunction) {
         self.pushes[self.shapes.owner[choice.below]].pop();
         for (item, offset) in self.trail.drain(choice.mark..).rev() {
             self.offsets[item] = offset;

@@ -8,7 +8,7 @@ use rand::Rng;
 
 use super::budget::{Budget, Descent};
 use super::conflicts::Conflicts;
-use super::guide::{Blame, Traits, draw_priorities};
+use super::heuristics::{Activity, Features, draw_priorities};
 use super::shapes::Shapes;
 
 /// A step looks at every piece, so it counts as one evaluation for each this many.
@@ -26,7 +26,7 @@ struct State {
 pub(super) struct Stacking<'a> {
     shapes: &'a Shapes,
     conflicts: &'a Conflicts,
-    traits: Vec<Traits>,
+    features: Vec<Features>,
     capacity: i64,
     state: Vec<State>,
     trail: Vec<(usize, State)>,
@@ -37,7 +37,7 @@ pub(super) struct Stacking<'a> {
     /// The pieces, by descending release, with that release.
     by_release: Vec<(i64, usize)>,
     load: Vec<i64>,
-    blame: Blame,
+    activity: Activity,
     priority: Vec<f32>,
     lowest_first: bool,
 }
@@ -46,7 +46,7 @@ impl<'a> Stacking<'a> {
     pub fn new(
         shapes: &'a Shapes,
         conflicts: &'a Conflicts,
-        traits: Vec<Traits>,
+        features: Vec<Features>,
         capacity: i64,
     ) -> Self {
         let start =
@@ -54,7 +54,7 @@ impl<'a> Stacking<'a> {
         Self {
             shapes,
             conflicts,
-            traits,
+            features,
             capacity,
             state: shapes.items.iter().map(|item| start(item.fixed)).collect(),
             trail: Vec::new(),
@@ -62,13 +62,13 @@ impl<'a> Stacking<'a> {
             release: vec![0; shapes.items.len()],
             by_release: (0..shapes.pieces.len()).map(|piece| (0, piece)).collect(),
             load: vec![0; conflicts.sections],
-            blame: Blame::new(conflicts.sections),
+            activity: Activity::new(conflicts.sections),
             priority: Vec::new(),
             lowest_first: false,
         }
     }
 
-    /// Searches from an empty arena, with new habits, until it has met `dead_ends` of them.
+    /// Searches from an empty arena, with new heuristics, until it has met `dead_ends` of them.
     pub fn descend(
         &mut self,
         mut dead_ends: u64,
@@ -77,7 +77,7 @@ impl<'a> Stacking<'a> {
     ) -> Descent {
         self.rewind(0);
         self.choices.clear();
-        draw_priorities(&self.traits, &mut self.priority, rng);
+        draw_priorities(&self.features, &mut self.priority, rng);
         self.lowest_first = rng.random_ratio(1, 2);
         while self.choices.len() < self.state.len() {
             if budget.spend(1 + (self.by_release.len() / PIECES_PER_EVALUATION) as u64).is_none() {
@@ -133,7 +133,7 @@ impl<'a> Stacking<'a> {
         let level = open.map(|state| state.lowest).min()?;
         self.update_releases(level)?;
         self.check_sections()?;
-        // The tightest, most blamed section under an item that may be placed, then the best such item in it.
+        // The tightest, most active section under an item that may be placed, then the best such item in it.
         let mut best = None;
         for (item, state) in self.state.iter().enumerate() {
             if state.placed
@@ -146,7 +146,7 @@ impl<'a> Stacking<'a> {
             let ease = |section: usize| {
                 let slack = (self.capacity - state.lowest - self.load[section]) as f32
                     / self.capacity as f32;
-                (slack + 0.01) / self.blame.weights()[section]
+                (slack + 0.01) / self.activity.weights()[section]
             };
             let sections = self
                 .shapes
@@ -181,7 +181,8 @@ impl<'a> Stacking<'a> {
             if release + item.size > self.capacity
                 || item.fixed.is_some_and(|offset| release > offset)
             {
-                self.blame.add(self.conflicts.ranges[self.shapes.piece_range(index).start].start);
+                self.activity
+                    .bump(self.conflicts.ranges[self.shapes.piece_range(index).start].start);
                 return None;
             }
             self.release[index] = release;
@@ -210,7 +211,7 @@ impl<'a> Stacking<'a> {
                 signs |= room - *load;
             }
             if signs < 0 {
-                self.blame.add(range.max_by_key(|&section| self.load[section])?);
+                self.activity.bump(range.max_by_key(|&section| self.load[section])?);
                 return None;
             }
         }

@@ -1,8 +1,8 @@
-//! The graph of call instances, cut into stages that run one after another.
+//! The graph of call instances, cut into phases that run one after another.
 //!
 //! Where every earlier instance is an ancestor of every later one, all GPUs are idle and the
-//! schedule starts afresh. So a makespan is the sum of those of the stages between such cuts, and
-//! equal stages need only one replay: a synchronous job costs the same for any number of iterations.
+//! schedule starts afresh. So a makespan is the sum of those of the phases between such cuts, and
+//! equal phases need only one replay: a synchronous job costs the same for any number of iterations.
 
 use std::collections::HashMap;
 
@@ -16,10 +16,10 @@ const MAX_EDGES: u64 = 1 << 23;
 
 #[derive(Debug)]
 pub(crate) struct Graph {
-    pub(crate) stages: Vec<Stage>,
-    /// The stages as they run, each with the iteration of each of its instances.
+    pub(crate) phases: Vec<Phase>,
+    /// The phases as they run, each with the iteration of each of its instances.
     pub(crate) sequence: Vec<(usize, Vec<u32>)>,
-    /// Bits enough for the index of any instance in its stage.
+    /// Bits enough for the index of any instance in its phase.
     pub(crate) index_bits: u32,
     /// For each call, those that first run at the same depth of the graph, itself among them.
     pub(crate) peers: Vec<Vec<usize>>,
@@ -27,7 +27,7 @@ pub(crate) struct Graph {
 
 /// Instances are numbered in the order that breaks ties: by iteration, then by call.
 #[derive(Debug)]
-pub(crate) struct Stage {
+pub(crate) struct Phase {
     pub(crate) calls: Vec<usize>,
     pub(crate) parent_counts: Vec<u32>,
     pub(crate) children: Vec<Vec<usize>>,
@@ -37,7 +37,7 @@ pub(crate) struct Stage {
     repeats: u64,
 }
 
-impl Stage {
+impl Phase {
     fn new(calls: Vec<usize>, children: Vec<Vec<usize>>) -> Self {
         let parent_counts = parent_counts(&children);
         let roots = parent_counts.iter().filter(|&&count| count == 0).count();
@@ -80,7 +80,7 @@ impl Graph {
         }
 
         let peers = peers(spec.calls.len(), &instances, &parents, &order);
-        let mut graph = Self { stages: Vec::new(), sequence: Vec::new(), index_bits: 0, peers };
+        let mut graph = Self { phases: Vec::new(), sequence: Vec::new(), index_bits: 0, peers };
         let mut known = HashMap::new();
         for mut members in cut(&parents, &children, &order) {
             members.sort_unstable();
@@ -90,12 +90,12 @@ impl Graph {
                 .iter()
                 .map(|&at| children[at].iter().filter_map(inside).collect())
                 .collect();
-            let stage = *known.entry((calls, edges)).or_insert_with_key(|(calls, edges)| {
-                graph.stages.push(Stage::new(calls.clone(), edges.clone()));
-                graph.stages.len() - 1
+            let phase = *known.entry((calls, edges)).or_insert_with_key(|(calls, edges)| {
+                graph.phases.push(Phase::new(calls.clone(), edges.clone()));
+                graph.phases.len() - 1
             });
-            graph.stages[stage].repeats += 1;
-            graph.sequence.push((stage, members.iter().map(|&at| instances[at].0).collect()));
+            graph.phases[phase].repeats += 1;
+            graph.sequence.push((phase, members.iter().map(|&at| instances[at].0).collect()));
             graph.index_bits = graph.index_bits.max(members.len().next_power_of_two().ilog2());
         }
         Ok(graph)
@@ -106,13 +106,13 @@ impl Graph {
         1 << (62 - self.index_bits.max(crate::placement::simulate::batch::TAG_BITS))
     }
 
-    pub(crate) fn largest_stage(&self) -> usize {
-        self.stages.iter().map(|stage| stage.calls.len()).max().unwrap_or(0)
+    pub(crate) fn largest_phase(&self) -> usize {
+        self.phases.iter().map(|phase| phase.calls.len()).max().unwrap_or(0)
     }
 
     /// The instances that one replay visits.
     pub(crate) fn replayed_instances(&self) -> usize {
-        self.stages.iter().map(|stage| stage.calls.len()).sum()
+        self.phases.iter().map(|phase| phase.calls.len()).sum()
     }
 }
 

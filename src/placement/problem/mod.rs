@@ -140,10 +140,10 @@ impl Problem {
             .iter()
             .map(|steps| steps.iter().filter_map(slowest).map(u128::from).sum())
             .collect();
-        let stages = self.graph.stages.iter();
-        stages
-            .flat_map(|stage| {
-                stage.calls.iter().map(|&call| by_call[call] * stage.repeats() as u128)
+        let phases = self.graph.phases.iter();
+        phases
+            .flat_map(|phase| {
+                phase.calls.iter().map(|&call| by_call[call] * phase.repeats() as u128)
             })
             .sum()
     }

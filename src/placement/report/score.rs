@@ -93,20 +93,20 @@ impl Problem {
     }
 
     pub(crate) fn score_choices(&self, choices: &[Choice]) -> Result<Score> {
-        let mut stages: Vec<Vec<Event>> = self.graph.stages.iter().map(|_| Vec::new()).collect();
-        let steps = |stage: usize| {
-            self.graph.stages[stage].calls.iter().map(|&call| self.steps[call].len())
+        let mut phases: Vec<Vec<Event>> = self.graph.phases.iter().map(|_| Vec::new()).collect();
+        let steps = |phase: usize| {
+            self.graph.phases[phase].calls.iter().map(|&call| self.steps[call].len())
         };
-        let tasks = self.graph.sequence.iter().flat_map(|&(stage, _)| steps(stage)).sum();
+        let tasks = self.graph.sequence.iter().flat_map(|&(phase, _)| steps(phase)).sum();
         check_limit("tasks on a timeline", tasks, MAX_TASKS)?;
-        let outcome = Simulator::new(self).replay(choices, |event| stages[event.stage].push(event));
+        let outcome = Simulator::new(self).replay(choices, |event| phases[event.phase].push(event));
 
         let name = |call: usize| self.spec.calls[call].name.clone();
         let mut timeline = Vec::new();
         let mut origin = 0;
-        for (stage, iterations) in &self.graph.sequence {
-            timeline.extend(stages[*stage].iter().map(|event| {
-                let step = self.steps[self.graph.stages[*stage].calls[event.instance]][event.step];
+        for (phase, iterations) in &self.graph.sequence {
+            timeline.extend(phases[*phase].iter().map(|event| {
+                let step = self.steps[self.graph.phases[*phase].calls[event.instance]][event.step];
                 Task {
                     call: name(step.to),
                     weights_from: step.reallocation.map(|_| name(step.from)),
@@ -115,7 +115,7 @@ impl Problem {
                     end_us: origin + event.end,
                 }
             }));
-            origin += stages[*stage].iter().map(|event| event.end).max().unwrap_or(0);
+            origin += phases[*phase].iter().map(|event| event.end).max().unwrap_or(0);
         }
         Ok(Score {
             makespan_us: outcome.makespan,

@@ -1,21 +1,22 @@
 //! A true lower bound on the cost of every plan that completes a partial one.
 //!
-//! List scheduling has anomalies, so replaying the fastest candidates proves nothing. These bounds
-//! hold for any schedule at all: the critical path, the work of calls that must share a GPU, and the
-//! work of all calls over the whole cluster, each between the earliest starts and the shortest tails.
+//! List scheduling has anomalies (Graham, 1969), so replaying the fastest candidates proves nothing.
+//! These bounds hold for any schedule at all: the critical path, the work of calls that must share a
+//! GPU, and the work of all calls over the whole cluster. The last two are the one-machine bound with
+//! heads and tails (Carlier, 1982).
 
 use std::cmp::Reverse;
 
 use crate::placement::Problem;
 use crate::placement::problem::Step;
 use crate::placement::problem::candidates::{Choice, Group};
-use crate::placement::problem::graph::Stage;
+use crate::placement::problem::graph::Phase;
 use crate::placement::search::ranking::Cost;
 use crate::placement::simulate::Outcome;
 
 /// Cliques are sets of bits, so only this many calls, the heaviest, take part in them.
 const CLIQUE_CALLS: usize = 64;
-/// A large stage is bounded from only this many starting times, and with this many cliques.
+/// A large phase is bounded from only this many starting times, and with this many cliques.
 const THRESHOLDS: usize = 12;
 const CLIQUES: usize = 8;
 /// Past this many pairs of groups, a reallocation's floor is not tabulated, and counts as 0.
@@ -86,7 +87,7 @@ struct CallFloors {
     by_layout: Vec<Floor>,
 }
 
-/// The tables that all streams share.
+/// The tables that all islands share.
 pub(crate) struct Floors {
     calls: Vec<CallFloors>,
     /// For each reallocation and pair of groups, the least time on the same GPUs and apart.
@@ -151,7 +152,7 @@ fn reallocation_floors(problem: &Problem, step: &Step, index: usize) -> Vec<[u64
         .collect()
 }
 
-/// One stream's scratch space.
+/// One island's scratch space.
 pub(crate) struct Bounder<'a> {
     problem: &'a Problem,
     floors: &'a Floors,
@@ -171,7 +172,7 @@ pub(crate) struct Bounder<'a> {
 
 impl<'a> Bounder<'a> {
     pub(crate) fn new(problem: &'a Problem, floors: &'a Floors) -> Self {
-        let (calls, instances) = (problem.steps.len(), problem.graph.largest_stage());
+        let (calls, instances) = (problem.steps.len(), problem.graph.largest_phase());
         let mut bits = vec![0; calls];
         for (position, &call) in floors.order.iter().enumerate().take(CLIQUE_CALLS) {
             bits[call] = 1 << position;
@@ -206,8 +207,8 @@ impl<'a> Bounder<'a> {
         if peak_memory <= capacity {
             self.find_cliques(plan);
             self.weigh_calls(plan);
-            let stages = self.problem.graph.stages.iter();
-            makespan = stages.map(|stage| self.least_length(stage) * stage.repeats()).sum();
+            let phases = self.problem.graph.phases.iter();
+            makespan = phases.map(|phase| self.least_length(phase) * phase.repeats()).sum();
         }
         Cost::new(Outcome { makespan, peak_memory }, capacity)
     }
@@ -327,19 +328,19 @@ impl<'a> Bounder<'a> {
         }
     }
 
-    fn least_length(&mut self, stage: &Stage) -> u64 {
-        let count = stage.calls.len();
-        let duration = |at: usize| self.durations[stage.calls[at]];
+    fn least_length(&mut self, phase: &Phase) -> u64 {
+        let count = phase.calls.len();
+        let duration = |at: usize| self.durations[phase.calls[at]];
         let (heads, tails) = (&mut self.heads[..count], &mut self.tails[..count]);
         heads.fill(0);
         let mut length = 0;
-        for &at in &stage.order {
+        for &at in &phase.order {
             let end = heads[at] + duration(at);
             length = length.max(end);
-            stage.children[at].iter().for_each(|&child| heads[child] = heads[child].max(end));
+            phase.children[at].iter().for_each(|&child| heads[child] = heads[child].max(end));
         }
-        for &at in stage.order.iter().rev() {
-            tails[at] = stage.children[at]
+        for &at in phase.order.iter().rev() {
+            tails[at] = phase.children[at]
                 .iter()
                 .map(|&child| duration(child) + tails[child])
                 .max()
@@ -352,7 +353,7 @@ impl<'a> Bounder<'a> {
         self.by_tail.extend(0..count);
         self.by_tail.sort_unstable_by_key(|&at| Reverse(tails[at]));
         let mut tried = u64::MAX;
-        for &first in stage.order.iter().step_by(count.div_ceil(THRESHOLDS)) {
+        for &first in phase.order.iter().step_by(count.div_ceil(THRESHOLDS)) {
             let head = heads[first];
             if std::mem::replace(&mut tried, head) == head {
                 continue;
@@ -360,7 +361,7 @@ impl<'a> Bounder<'a> {
             let mut sums = [0; CLIQUES + 1];
             for &at in self.by_tail.iter().filter(|&&at| heads[at] >= head) {
                 let mut fullest = 0;
-                for (sum, load) in sums.iter_mut().zip(&self.loads[stage.calls[at]]) {
+                for (sum, load) in sums.iter_mut().zip(&self.loads[phase.calls[at]]) {
                     *sum += load;
                     fullest = fullest.max(*sum);
                 }

@@ -1,7 +1,7 @@
 //! Branch and bound: the sizes of the calls, then their meshes, then their layouts.
 //!
 //! The open node with the least bound is taken first, so the bound that can be reported rises as
-//! fast as it can. Once its share of memory is spent, a stream finishes subtrees depth first.
+//! fast as it can. Once its share of memory is spent, an island finishes subtrees depth first.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -12,8 +12,8 @@ use crate::placement::search::bound::{Bounder, Floors, OPEN, Partial};
 use crate::placement::search::ranking::{Cost, Ranking};
 use crate::placement::simulate::Simulator;
 
-const BYTES_PER_STREAM: usize = 2 << 20;
-/// How many of its best nodes a stream hands over when the streams meet.
+const BYTES_PER_ISLAND: usize = 2 << 20;
+/// How many of its best nodes an island hands over when the islands meet.
 const NODES_SHARED: usize = 8;
 
 /// Of equal bounds, the deepest comes first.
@@ -66,7 +66,7 @@ impl<'a> Tree<'a> {
             bounder: Bounder::new(problem, floors),
             decisions,
             heap: BinaryHeap::new(),
-            heap_capacity: BYTES_PER_STREAM
+            heap_capacity: BYTES_PER_ISLAND
                 / (2 * size_of::<Node>() + calls * size_of::<Partial>()),
             stack: Vec::new(),
             expanding: None,
@@ -75,14 +75,14 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Gives this stream the whole space; the others get their work from it.
-    pub(crate) fn plant(&mut self) {
+    /// Gives this island the whole space; the others get their work from it.
+    pub(crate) fn add_root(&mut self) {
         let plan: Box<[Partial]> = vec![Partial::OPEN; self.leaf.len()].into();
         let bound = self.bounder.bound(&plan);
         self.heap.push(Reverse(Node { bound, decisions_left: self.decisions.len() as u32, plan }));
     }
 
-    /// No plan that this stream has yet to visit costs less.
+    /// No plan that this island has yet to visit costs less.
     pub(crate) fn bound(&self) -> Cost {
         let top = self.heap.peek().map(|Reverse(node)| node);
         let open =
@@ -165,7 +165,7 @@ impl<'a> Tree<'a> {
         option.is_some()
     }
 
-    /// Deals the streams' most promising nodes out evenly.
+    /// Deals the islands' most promising nodes out evenly.
     pub(crate) fn share(trees: &mut [&mut Self]) {
         let mut pool = Vec::new();
         for tree in trees.iter_mut() {
@@ -174,7 +174,7 @@ impl<'a> Tree<'a> {
             );
         }
         pool.sort_unstable();
-        // The emptiest streams are served first.
+        // The emptiest islands are served first.
         trees.sort_by_key(|tree| {
             tree.heap.len() + tree.stack.len() + usize::from(tree.expanding.is_some())
         });

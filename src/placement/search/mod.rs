@@ -1,10 +1,11 @@
-//! The search: a fixed number of streams, each with chains and a part of the tree, which meet
-//! after every round. Rounds are measured in work, so the threads change nothing but the speed.
+//! The search, in the island model: each of a fixed number of islands runs parallel tempering and a part
+//! of a branch and bound, and they meet after every round. Rounds are measured in work, so the threads
+//! change nothing but the speed. `docs/internals.md` derives the bounds.
 
 pub(crate) mod bound;
 pub(crate) mod branch;
+mod lagrangian;
 pub(crate) mod moves;
-mod prices;
 pub(crate) mod ranking;
 pub(crate) mod tempering;
 
@@ -18,13 +19,13 @@ use crate::placement::search::bound::Floors;
 use crate::placement::search::branch::Tree;
 use crate::placement::search::ranking::{Cost, Ranking};
 use crate::placement::search::tempering::Ladder;
-use crate::placement::simulate::batch::Program;
+use crate::placement::simulate::batch::LaneProgram;
 use crate::placement::simulate::{Outcome, Simulator};
 use crate::{Control, Progress, Result, Status};
 
-const STREAMS: usize = 16;
+const ISLANDS: usize = 16;
 const MAX_PLANS: usize = 1000;
-/// A stream's work in a round and between looks at the clock, in the unit of `Simulator::effort`.
+/// An island's work in a round and between looks at the clock, in the unit of `Simulator::effort`.
 const ROUND_EFFORT: u64 = 80_000;
 const CLOCK_EFFORT: u64 = 4_000;
 /// Plans scored for each step in the tree: while the chains still improve, and once they stall.
@@ -32,9 +33,9 @@ const PLANS_PER_NODE: [u64; 2] = [16, 4];
 const STALLED_AFTER_ROUNDS: u64 = 8;
 /// How long to look for a nearer miss once it is proved that nothing fits.
 const ROUNDS_AFTER_INFEASIBLE: u64 = 32;
-/// The bound by prices is slow, so it is found once, if the gap is still this large after so many rounds.
-const PRICED_ROUND: u64 = 48;
-const PRICED_GAP: f64 = 0.03;
+/// The Lagrangian bound is slow, so it is found once, if the gap is still this large after so many rounds.
+const LAGRANGIAN_ROUND: u64 = 48;
+const LAGRANGIAN_GAP: f64 = 0.03;
 
 /// What a search is asked for.
 #[derive(Debug, Clone)]
@@ -72,7 +73,7 @@ impl Options {
     }
 }
 
-struct Stream<'a> {
+struct Island<'a> {
     problem: &'a Problem,
     simulator: Simulator<'a>,
     ladder: Ladder<'a>,
@@ -82,7 +83,7 @@ struct Stream<'a> {
     nodes_due: u64,
 }
 
-impl Stream<'_> {
+impl Island<'_> {
     fn describe(&mut self, choices: &[Choice]) -> RankedPlan {
         let outcome = self.simulator.run(choices);
         let plan = self.problem.plan(choices);
@@ -109,33 +110,33 @@ impl Stream<'_> {
     }
 }
 
-/// What is known when the streams meet.
-struct Knowledge<'a> {
+/// What is known when the islands meet.
+struct SearchState<'a> {
     ranking: Ranking<'a>,
     /// No plan that is still unvisited costs less.
     open_bound: Cost,
     /// No plan at all costs less.
-    priced_bound: Cost,
+    lagrangian_bound: Cost,
     evaluations: u64,
     improvements: Vec<Improvement>,
     stalled_rounds: u64,
     infeasible_rounds: u64,
 }
 
-impl Knowledge<'_> {
-    fn gather(&mut self, streams: &mut [Stream], seconds: f64) {
+impl SearchState<'_> {
+    fn gather(&mut self, islands: &mut [Island], seconds: f64) {
         let before = self.ranking.best();
-        for (cost, plan) in streams.iter().flat_map(|stream| &stream.ranking.plans) {
+        for (cost, plan) in islands.iter().flat_map(|island| &island.ranking.plans) {
             self.ranking.offer(*cost, plan);
         }
         self.open_bound =
-            streams.iter().map(|stream| stream.tree.bound()).min().unwrap_or(Cost::ZERO);
-        self.evaluations = streams.iter().map(|stream| stream.ladder.evaluations).sum();
+            islands.iter().map(|island| island.tree.bound()).min().unwrap_or(Cost::ZERO);
+        self.evaluations = islands.iter().map(|island| island.ladder.evaluations).sum();
         self.stalled_rounds += 1;
         if self.ranking.best() < before {
             self.stalled_rounds = 0;
             if self.ranking.best().makespan().is_some() {
-                let best = streams[0].describe(&self.ranking.plans[0].1);
+                let best = islands[0].describe(&self.ranking.plans[0].1);
                 self.improvements.push(Improvement {
                     seconds,
                     evaluations: self.evaluations,
@@ -146,19 +147,19 @@ impl Knowledge<'_> {
         self.infeasible_rounds += u64::from(self.status() == Status::Infeasible);
     }
 
-    fn price(&mut self, problem: &Problem, stop: &Stop) {
+    fn find_lagrangian_bound(&mut self, problem: &Problem, stop: &Stop) {
         let Some((best, bound)) = self.ranking.best().makespan().zip(self.bound().makespan())
         else {
             return;
         };
-        if gap(best as f64, bound as f64) > PRICED_GAP {
-            let makespan = prices::bound(problem, best, stop);
-            self.priced_bound = Cost::new(Outcome { makespan, peak_memory: 0 }, 0);
+        if gap(best as f64, bound as f64) > LAGRANGIAN_GAP {
+            let makespan = lagrangian::bound(problem, best, stop);
+            self.lagrangian_bound = Cost::new(Outcome { makespan, peak_memory: 0 }, 0);
         }
     }
 
     fn bound(&self) -> Cost {
-        self.open_bound.max(self.priced_bound).min(self.ranking.best())
+        self.open_bound.max(self.lagrangian_bound).min(self.ranking.best())
     }
 
     fn status(&self) -> Status {
@@ -201,9 +202,9 @@ impl Problem {
     ) -> Result<Solution> {
         ensure!(options.plans > 0, "the number of plans must be 1 or more");
         check_limit("plans", options.plans, MAX_PLANS)?;
-        let (floors, program) = (Floors::new(self), Program::new(self));
+        let (floors, program) = (Floors::new(self), LaneProgram::new(self));
         let ranking = Ranking::new(self, options.plans, options.distinct_layouts);
-        let stream = |index: usize| Stream {
+        let island = |index: usize| Island {
             problem: self,
             simulator: Simulator::new(self),
             ladder: Ladder::new(
@@ -216,11 +217,11 @@ impl Problem {
             plans_due: 0,
             nodes_due: 0,
         };
-        let mut streams: Vec<Stream> = (0..STREAMS).map(stream).collect();
+        let mut islands: Vec<Island> = (0..ISLANDS).map(island).collect();
 
         // However short the time, there is a plan and a bound to report.
-        let first = &mut streams[0];
-        first.tree.plant();
+        let first = &mut islands[0];
+        first.tree.add_root();
         first.ladder.step(1, &mut first.simulator, &mut first.ranking);
         for start in starts {
             first.ranking.offer(
@@ -228,16 +229,16 @@ impl Problem {
                 start,
             );
         }
-        let mut known = Knowledge {
+        let mut known = SearchState {
             ranking,
             open_bound: Cost::ZERO,
-            priced_bound: Cost::ZERO,
+            lagrangian_bound: Cost::ZERO,
             evaluations: 0,
             improvements: Vec::new(),
             stalled_rounds: 0,
             infeasible_rounds: 0,
         };
-        known.gather(&mut streams, monitor.seconds());
+        known.gather(&mut islands, monitor.seconds());
 
         let effort = Simulator::effort(self);
         let (round_plans, clock_every) =
@@ -249,29 +250,29 @@ impl Problem {
             && round - last_gain.0 < patience
         {
             // The first rounds are short, as small problems are settled in a few.
-            let plans = (round_plans * STREAMS as u64).min(256 << round.min(16));
+            let plans = (round_plans * ISLANDS as u64).min(256 << round.min(16));
             let left =
                 monitor.control.evaluations.map_or(u64::MAX, |limit| limit - known.evaluations);
-            prepare_round(&mut streams, &known, plans.min(left), options.prove, round);
-            for_each(&mut streams, monitor.threads, {
+            prepare_round(&mut islands, &known, plans.min(left), options.prove, round);
+            for_each(&mut islands, monitor.threads, {
                 let stop = &monitor.stop;
-                move |stream| stream.run(stop, clock_every)
+                move |island| island.run(stop, clock_every)
             });
-            known.gather(&mut streams, monitor.seconds());
+            known.gather(&mut islands, monitor.seconds());
             round += 1;
-            if round == PRICED_ROUND && options.prove {
-                known.price(self, &monitor.stop);
+            if round == LAGRANGIAN_ROUND && options.prove {
+                known.find_lagrangian_bound(self, &monitor.stop);
             }
             if known.ranking.best().is_well_below(last_gain.1) {
                 last_gain = (round, known.ranking.best());
             }
         }
-        Ok(self.solution(known, &mut streams[0], monitor))
+        Ok(self.solution(known, &mut islands[0], monitor))
     }
 
-    fn solution(&self, known: Knowledge, stream: &mut Stream, monitor: &Monitor) -> Solution {
+    fn solution(&self, known: SearchState, island: &mut Island, monitor: &Monitor) -> Solution {
         let mut plans: Vec<_> =
-            known.ranking.plans.iter().map(|(_, plan)| stream.describe(plan)).collect();
+            known.ranking.plans.iter().map(|(_, plan)| island.describe(plan)).collect();
         let overflow = known.ranking.plans.first().and_then(|(_, choices)| self.overflow(choices));
         Solution {
             status: known.status(),
@@ -286,22 +287,22 @@ impl Problem {
     }
 }
 
-fn prepare_round(streams: &mut [Stream], known: &Knowledge, plans: u64, prove: bool, round: u64) {
-    Tree::share(&mut streams.iter_mut().map(|stream| &mut stream.tree).collect::<Vec<_>>());
+fn prepare_round(islands: &mut [Island], known: &SearchState, plans: u64, prove: bool, round: u64) {
+    Tree::share(&mut islands.iter_mut().map(|island| &mut island.tree).collect::<Vec<_>>());
     let is_stalled = known.stalled_rounds >= STALLED_AFTER_ROUNDS;
     let nothing_fits = known.ranking.best().makespan().is_none();
-    for (index, stream) in streams.iter_mut().enumerate() {
-        stream.plans_due = (plans + (STREAMS - 1 - index) as u64) / STREAMS as u64;
-        stream.nodes_due = if prove {
-            stream.plans_due.div_ceil(PLANS_PER_NODE[usize::from(is_stalled)])
+    for (index, island) in islands.iter_mut().enumerate() {
+        island.plans_due = (plans + (ISLANDS - 1 - index) as u64) / ISLANDS as u64;
+        island.nodes_due = if prove {
+            island.plans_due.div_ceil(PLANS_PER_NODE[usize::from(is_stalled)])
         } else {
             0
         };
-        stream.ranking.restart_below(&known.ranking);
-        stream.ladder.seek_fit(nothing_fits && round > 0 && index % 2 == 0);
+        island.ranking.restart_below(&known.ranking);
+        island.ladder.seek_fit(nothing_fits && round > 0 && index % 2 == 0);
     }
-    // A few streams refine the best plan; the rest keep to their own parts of the space.
+    // A few islands refine the best plan; the rest keep to their own parts of the space.
     if let (0, Some((_, best))) = (known.stalled_rounds, known.ranking.plans.first()) {
-        streams.iter_mut().take(STREAMS / 4).for_each(|stream| stream.ladder.adopt(best));
+        islands.iter_mut().take(ISLANDS / 4).for_each(|island| island.ladder.adopt(best));
     }
 }

@@ -57,7 +57,7 @@ impl<'a> Ranking<'a> {
         self.threshold
     }
 
-    /// Empties a stream's ranking, which from now on takes only what could enter `overall`.
+    /// Empties an island's ranking, which from now on takes only what could enter `overall`.
     pub(crate) fn restart_below(&mut self, overall: &Ranking) {
         self.plans.clear();
         self.threshold = overall.threshold;

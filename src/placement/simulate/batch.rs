@@ -8,7 +8,7 @@ use fearless_simd::{Level, dispatch, i64x8, prelude::*};
 use crate::placement::Problem;
 use crate::placement::problem::Step;
 use crate::placement::problem::candidates::Choice;
-use crate::placement::problem::graph::Stage;
+use crate::placement::problem::graph::Phase;
 use crate::placement::simulate::Outcome;
 
 pub(crate) const LANES: usize = 8;
@@ -24,61 +24,61 @@ const MAX_MEAN_WINDOW: usize = 48;
 
 type Lanes = [i64; LANES];
 
-struct Task {
+struct LaneTask {
     /// Its index among the steps of all calls.
     step: usize,
     parents: Vec<u8>,
 }
 
-struct StageProgram {
-    tasks: Vec<Task>,
+struct PhaseProgram {
+    tasks: Vec<LaneTask>,
     windows: Vec<Vec<u8>>,
     /// The calls whose GPUs some task holds.
     calls: Vec<usize>,
     repeats: u64,
 }
 
-/// The part that all streams share.
-pub(crate) struct Program {
+/// The part that all islands share.
+pub(crate) struct LaneProgram {
     steps: Vec<Step>,
-    stages: Vec<StageProgram>,
+    phases: Vec<PhaseProgram>,
 }
 
-impl Program {
+impl LaneProgram {
     /// `None` for a problem that is too large for this method, or has a mesh that is no range.
     pub(crate) fn new(problem: &Problem) -> Option<Self> {
         if problem.steps.len() > MAX_CALLS || !problem.candidates.meshes.all_ranges {
             return None;
         }
-        let stages = problem.graph.stages.iter().map(|stage| StageProgram::new(problem, stage));
-        Some(Self { steps: problem.steps.concat(), stages: stages.collect::<Option<_>>()? })
+        let phases = problem.graph.phases.iter().map(|phase| PhaseProgram::new(problem, phase));
+        Some(Self { steps: problem.steps.concat(), phases: phases.collect::<Option<_>>()? })
     }
 }
 
-impl StageProgram {
-    fn new(problem: &Problem, stage: &Stage) -> Option<Self> {
+impl PhaseProgram {
+    fn new(problem: &Problem, phase: &Phase) -> Option<Self> {
         let mut tasks = Vec::new();
         let mut spans = Vec::new();
-        for &call in &stage.calls {
+        for &call in &phase.calls {
             let first_step: usize = problem.steps[..call].iter().map(Vec::len).sum();
             let span = tasks.len()..tasks.len() + problem.steps[call].len();
             if span.end > MAX_TASKS {
                 return None;
             }
-            tasks.extend(span.clone().map(|task| Task {
+            tasks.extend(span.clone().map(|task| LaneTask {
                 step: first_step + task - span.start,
                 parents: (task > span.start).then(|| task as u8 - 1).into_iter().collect(),
             }));
             spans.push(span);
         }
         let mut ancestors = vec![0u128; tasks.len()];
-        for &at in &stage.order {
+        for &at in &phase.order {
             for task in spans[at].clone() {
                 let parents = tasks[task].parents.iter().map(|&parent| usize::from(parent));
                 ancestors[task] =
                     parents.fold(0, |all, parent| all | ancestors[parent] | 1 << parent);
             }
-            for &child in &stage.children[at] {
+            for &child in &phase.children[at] {
                 tasks[spans[child].start].parents.push(spans[at].end as u8 - 1);
             }
         }
@@ -90,13 +90,13 @@ impl StageProgram {
             let turns = ancestors[task].count_ones() as usize..tasks.len() - descendants;
             windows[turns].iter_mut().for_each(|window| window.push(task as u8));
         }
-        let steps = stage.calls.iter().flat_map(|&call| &problem.steps[call]);
+        let steps = phase.calls.iter().flat_map(|&call| &problem.steps[call]);
         let mut calls: Vec<usize> = steps.flat_map(|step| [step.from, step.to]).collect();
         calls.sort_unstable();
         calls.dedup();
         let is_narrow =
             windows.iter().map(Vec::len).sum::<usize>() <= MAX_MEAN_WINDOW * tasks.len();
-        is_narrow.then_some(Self { tasks, windows, calls, repeats: stage.repeats() })
+        is_narrow.then_some(Self { tasks, windows, calls, repeats: phase.repeats() })
     }
 }
 
@@ -125,17 +125,17 @@ struct StepLanes {
 #[repr(align(64))]
 struct Ends([Lanes; MAX_TASKS]);
 
-pub(crate) struct Batch<'a> {
+pub(crate) struct LaneReplay<'a> {
     problem: &'a Problem,
-    program: &'a Program,
+    program: &'a LaneProgram,
     level: Level,
     calls: Vec<CallLanes>,
     steps: Vec<StepLanes>,
     ends: Box<Ends>,
 }
 
-impl<'a> Batch<'a> {
-    pub(crate) fn new(problem: &'a Problem, program: &'a Program) -> Self {
+impl<'a> LaneReplay<'a> {
+    pub(crate) fn new(problem: &'a Problem, program: &'a LaneProgram) -> Self {
         Self {
             problem,
             program,
@@ -175,9 +175,9 @@ impl<'a> Batch<'a> {
     fn replay<S: Simd>(&mut self, simd: S) -> [Outcome; LANES] {
         let peaks = self.share(simd);
         let mut outcomes = peaks.map(|peak| Outcome { makespan: 0, peak_memory: peak as u64 });
-        for stage in &self.program.stages {
-            for (outcome, length) in outcomes.iter_mut().zip(self.replay_stage(simd, stage)) {
-                outcome.makespan += (length >> TAG_BITS) as u64 * stage.repeats;
+        for phase in &self.program.phases {
+            for (outcome, length) in outcomes.iter_mut().zip(self.replay_phase(simd, phase)) {
+                outcome.makespan += (length >> TAG_BITS) as u64 * phase.repeats;
             }
         }
         outcomes
@@ -219,19 +219,19 @@ impl<'a> Batch<'a> {
     }
 
     #[inline(always)]
-    fn replay_stage<S: Simd>(&mut self, simd: S, stage: &StageProgram) -> Lanes {
+    fn replay_phase<S: Simd>(&mut self, simd: S, phase: &PhaseProgram) -> Lanes {
         let zero = i64x8::splat(simd, 0);
         let not_yet = i64x8::splat(simd, NOT_YET);
         let ends = &mut self.ends.0;
-        ends[..stage.tasks.len()].fill([NOT_YET; LANES]);
-        for &call in &stage.calls {
+        ends[..phase.tasks.len()].fill([NOT_YET; LANES]);
+        for &call in &phase.calls {
             self.calls[call].free = [0; LANES];
         }
         let mut length = zero;
-        for window in &stage.windows {
+        for window in &phase.windows {
             let (mut next, mut time, mut calls) = (not_yet, zero, zero);
             for &index in window {
-                let task = &stage.tasks[usize::from(index)];
+                let task = &phase.tasks[usize::from(index)];
                 let step = &self.steps[task.step];
                 let mut key = zero;
                 for &parent in &task.parents {
@@ -246,12 +246,12 @@ impl<'a> Batch<'a> {
             }
 
             let mut start = next & !TAG;
-            for &call in &stage.calls {
+            for &call in &phase.calls {
                 let free = load(simd, &self.calls[call].free);
                 start = (calls & (1 << call)).simd_eq(zero).select(start, start.max(free));
             }
             let end = start + time;
-            for &call in &stage.calls {
+            for &call in &phase.calls {
                 let free = load(simd, &self.calls[call].free);
                 self.calls[call].free =
                     *(calls & (1 << (32 + call))).simd_eq(zero).select(free, free.max(end));

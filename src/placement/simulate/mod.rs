@@ -12,7 +12,7 @@ use fearless_simd::{Level, dispatch};
 
 use crate::placement::Problem;
 use crate::placement::problem::candidates::Choice;
-use crate::placement::problem::graph::Stage;
+use crate::placement::problem::graph::Phase;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Outcome {
@@ -20,9 +20,9 @@ pub(crate) struct Outcome {
     pub(crate) peak_memory: u64,
 }
 
-/// A task as it is replayed. Its times count from the start of its stage.
+/// A task as it is replayed. Its times count from the start of its phase.
 pub(crate) struct Event {
-    pub(crate) stage: usize,
+    pub(crate) phase: usize,
     pub(crate) instance: usize,
     /// Its index among its call's steps.
     pub(crate) step: usize,
@@ -32,7 +32,7 @@ pub(crate) struct Event {
 
 /// A step that exists under the plan at hand.
 #[derive(Clone, Copy, Default)]
-struct Work {
+struct ActiveStep {
     time: i64,
     from: u8,
     to: u8,
@@ -53,7 +53,7 @@ pub(crate) struct Simulator<'a> {
     /// For each call, a row that is all ones where another call shares a GPU with it.
     shares: Vec<i64>,
     free: Vec<i64>,
-    works: Vec<Work>,
+    works: Vec<ActiveStep>,
     first_work: Vec<u32>,
     instances: Vec<InstanceState>,
     /// Ready instances: the time, then the index.
@@ -66,14 +66,14 @@ pub(crate) struct Simulator<'a> {
 
 impl<'a> Simulator<'a> {
     pub(crate) fn new(problem: &'a Problem) -> Self {
-        let (calls, largest) = (problem.steps.len(), problem.graph.largest_stage());
+        let (calls, largest) = (problem.steps.len(), problem.graph.largest_phase());
         let all_ranges = problem.candidates.meshes.all_ranges;
         Self {
             problem,
             level: Level::new(),
             shares: vec![0; calls * calls],
             free: vec![0; calls],
-            works: vec![Work::default(); problem.steps.iter().map(Vec::len).sum()],
+            works: vec![ActiveStep::default(); problem.steps.iter().map(Vec::len).sum()],
             first_work: vec![0; calls],
             instances: vec![InstanceState::default(); largest],
             queue: BinaryHeap::with_capacity(largest),
@@ -102,7 +102,7 @@ impl<'a> Simulator<'a> {
         dispatch!(self.level, _ => self.replay(plan, |_| {}))
     }
 
-    /// Replays each distinct stage once, reporting its tasks.
+    /// Replays each distinct phase once, reporting its tasks.
     #[inline(always)]
     pub(crate) fn replay(&mut self, plan: &[Choice], mut record: impl FnMut(Event)) -> Outcome {
         let problem = self.problem;
@@ -114,12 +114,12 @@ impl<'a> Simulator<'a> {
         let peak_memory = self.memory.iter().map(|[held, active]| held + active).max().unwrap_or(0);
         self.list_works(plan);
         let mut makespan = 0;
-        for (index, stage) in problem.graph.stages.iter().enumerate() {
-            let length = self.replay_stage(stage, |instance, work, end| {
+        for (index, phase) in problem.graph.phases.iter().enumerate() {
+            let length = self.replay_phase(phase, |instance, work, end| {
                 let (start, end) = ((end - work.time) as u64, end as u64);
-                record(Event { stage: index, instance, step: work.step.into(), start, end });
+                record(Event { phase: index, instance, step: work.step.into(), start, end });
             });
-            makespan += length as u64 * stage.repeats();
+            makespan += length as u64 * phase.repeats();
         }
         Outcome { makespan, peak_memory }
     }
@@ -164,7 +164,8 @@ impl<'a> Simulator<'a> {
             for (index, step) in steps.iter().enumerate() {
                 let time = self.problem.duration(step, plan[step.from], plan[step.to]) as i64;
                 let (from, to) = (step.from as u8, step.to as u8);
-                self.works[count] = Work { time, from, to, is_last: false, step: index as u16 };
+                self.works[count] =
+                    ActiveStep { time, from, to, is_last: false, step: index as u16 };
                 // A reallocation that takes no time does not exist.
                 count += usize::from(time > 0 || step.reallocation.is_none());
             }
@@ -173,16 +174,20 @@ impl<'a> Simulator<'a> {
     }
 
     #[inline(always)]
-    fn replay_stage(&mut self, stage: &Stage, mut record: impl FnMut(usize, Work, i64)) -> i64 {
+    fn replay_phase(
+        &mut self,
+        phase: &Phase,
+        mut record: impl FnMut(usize, ActiveStep, i64),
+    ) -> i64 {
         let bits = self.problem.graph.index_bits;
         let (instances, queue, free) =
             (&mut self.instances[..], &mut self.queue, &mut self.free[..]);
         for ((state, &call), &waiting) in
-            instances.iter_mut().zip(&stage.calls).zip(&stage.parent_counts)
+            instances.iter_mut().zip(&phase.calls).zip(&phase.parent_counts)
         {
             *state = InstanceState { ready: 0, waiting, next_work: self.first_work[call] };
         }
-        stage.order[..stage.roots].iter().for_each(|&root| queue.push(Reverse(root as i64)));
+        phase.order[..phase.roots].iter().for_each(|&root| queue.push(Reverse(root as i64)));
         free.fill(0);
 
         let mut length = 0;
@@ -202,7 +207,7 @@ impl<'a> Simulator<'a> {
                 continue;
             }
             length = length.max(end);
-            for &child in &stage.children[at] {
+            for &child in &phase.children[at] {
                 let state = &mut instances[child];
                 state.ready = state.ready.max(end);
                 state.waiting -= 1;

@@ -102,8 +102,8 @@ class Tracer(Tape):
         self._numbers[value] = len(self._tensors)
         self._tensors.append(Tensor(value.key, self.segment, size, False, is_borrowed))
         if not is_borrowed:
-            watch = weakref.ref(storage, lambda _: self._died(value))
-            self._alive[value] = watch, tensor.dtype, _fingerprint(tensor)
+            reference = weakref.ref(storage, lambda _: self._died(value))
+            self._alive[value] = reference, tensor.dtype, _fingerprint(tensor)
 
     def overwrite(self, value: Stored, tensor: torch.Tensor) -> None:
         super().overwrite(value, tensor)

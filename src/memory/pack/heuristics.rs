@@ -1,17 +1,19 @@
-//! What steers an exact search: where it has failed lately, and which items it likes to place first.
+//! The branching heuristics of the exact searches: which section to work on, and which item to try first.
 
 use rand::Rng;
 
 /// How much more each failure counts than the one before.
-const RECENCY: f32 = 1.01;
+const BUMP_GROWTH: f32 = 1.01;
 
-/// Weights that draw the search to the sections of time in which it keeps failing.
-pub(super) struct Blame {
+/// VSIDS activity (Moskewicz et al., "Chaff", 2001), kept for sections of time in place of variables.
+/// It draws the search to where it has failed lately. Old failures decay because the bump grows, as
+/// in MiniSat (Eén and Sörensson, 2003).
+pub(super) struct Activity {
     weight: Vec<f32>,
     increment: f32,
 }
 
-impl Blame {
+impl Activity {
     pub fn new(sections: usize) -> Self {
         Self { weight: vec![1.0; sections], increment: 1.0 }
     }
@@ -21,9 +23,9 @@ impl Blame {
     }
 
     /// Returns whether all weights were rescaled, which makes scores computed from them stale.
-    pub fn add(&mut self, section: usize) -> bool {
+    pub fn bump(&mut self, section: usize) -> bool {
         self.weight[section] += self.increment;
-        self.increment *= RECENCY;
+        self.increment *= BUMP_GROWTH;
         let rescale = self.increment > 1e12;
         if rescale {
             for weight in &mut self.weight {
@@ -37,7 +39,7 @@ impl Blame {
 
 /// The features of an item that orders are made from.
 #[derive(Clone, Copy)]
-pub(super) struct Traits {
+pub(super) struct Features {
     pub log_duration: f32,
     pub log_size: f32,
     /// The highest load during its life, as a share of the peak.
@@ -45,11 +47,15 @@ pub(super) struct Traits {
 }
 
 /// A random priority for each item: long-lived, large or hard-pressed ones first, with some noise.
-pub(super) fn draw_priorities(traits: &[Traits], priorities: &mut Vec<f32>, rng: &mut impl Rng) {
+pub(super) fn draw_priorities(
+    features: &[Features],
+    priorities: &mut Vec<f32>,
+    rng: &mut impl Rng,
+) {
     let (size, pressure) = [(0.01, 0.0), (1.0, 0.0), (0.01, 100.0)][rng.random_range(0..3)];
     let noise = 0.5 * rng.random::<f32>();
     priorities.clear();
-    priorities.extend(traits.iter().map(|item| {
+    priorities.extend(features.iter().map(|item| {
         item.log_duration
             + size * item.log_size
             + pressure * item.pressure

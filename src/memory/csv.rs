@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 /// A table as it was read, so that a plan can be written back under the same columns.
 #[derive(Debug, Clone)]
-pub(super) struct Sheet {
+pub(super) struct SourceTable {
     header: Vec<String>,
     offset_column: Option<usize>,
     device_column: Option<usize>,
@@ -25,8 +25,8 @@ pub(super) struct Sheet {
     cell_ends: Vec<u32>,
 }
 
-impl Sheet {
-    fn new(table: &Table, labels: Vec<String>, columns: &Columns) -> Self {
+impl SourceTable {
+    fn new(table: &Table, labels: Vec<String>, columns: &ColumnIndices) -> Self {
         let [.., offset_column, device_column, _] = columns.optional;
         let (mut text, mut cell_ends) = (String::new(), vec![0]);
         for row in &table.rows {
@@ -50,7 +50,7 @@ impl Sheet {
     }
 }
 
-struct Columns {
+struct ColumnIndices {
     id: usize,
     lower: usize,
     upper: usize,
@@ -60,7 +60,7 @@ struct Columns {
     optional: [Option<usize>; 6],
 }
 
-impl Columns {
+impl ColumnIndices {
     fn find(table: &Table) -> Result<Self> {
         let upper = UPPER.require(table)?;
         Ok(Self {
@@ -156,7 +156,7 @@ impl Problem {
     /// Reads MiniMalloc's CSV.
     pub fn parse(text: &str) -> Result<Self> {
         let table = Table::parse(text, &columns::known_names())?;
-        let columns = Columns::find(&table)?;
+        let columns = ColumnIndices::find(&table)?;
         let labels = columns::labels(&table)?;
         let mut problem = Self::new();
         for row in &table.rows {
@@ -171,7 +171,7 @@ impl Problem {
                 row.line
             );
         }
-        problem.sheet = Some(Sheet::new(&table, labels, &columns));
+        problem.source = Some(SourceTable::new(&table, labels, &columns));
         Ok(problem)
     }
 
@@ -194,13 +194,13 @@ impl Problem {
         }
         let offset =
             |index: usize| plan.map_or(buffers[index].offset, |plan| plan.placements[index].offset);
-        let sheet = self.sheet.as_ref().filter(|sheet| sheet.rows() == buffers.len());
-        let columns = if sheet.is_none() { used_columns(buffers) } else { Vec::new() };
-        let mut header = sheet.map_or_else(
+        let source = self.source.as_ref().filter(|source| source.rows() == buffers.len());
+        let columns = if source.is_none() { used_columns(buffers) } else { Vec::new() };
+        let mut header = source.map_or_else(
             || columns.iter().map(|column| column.0.into()).collect(),
-            |sheet| sheet.header.clone(),
+            |source| source.header.clone(),
         );
-        let mut offset_column = sheet.and_then(|sheet| sheet.offset_column);
+        let mut offset_column = source.and_then(|source| source.offset_column);
         if offset_column.is_none()
             && (plan.is_some() || buffers.iter().any(|buffer| buffer.offset.is_some()))
         {
@@ -209,16 +209,16 @@ impl Problem {
         }
         let banked = plan.filter(|plan| plan.banks.is_some());
         let named = || header.iter().position(|name| name == "device");
-        let mut bank_column = sheet.map_or_else(named, |sheet| sheet.device_column);
+        let mut bank_column = source.map_or_else(named, |source| source.device_column);
         if banked.is_some() && bank_column.is_none() {
             bank_column = Some(header.len());
             header.push("device".into());
         }
         let width = header.len();
         let rows = buffers.iter().enumerate().map(|(index, buffer)| {
-            let mut cells = sheet.map_or_else(
+            let mut cells = source.map_or_else(
                 || columns.iter().map(|column| column.1(buffer)).collect(),
-                |sheet| sheet.row(index),
+                |source| source.row(index),
             );
             cells.resize(width, String::new());
             if let (Some(column), Some(offset)) = (offset_column, offset(index)) {

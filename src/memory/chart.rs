@@ -1,4 +1,4 @@
-//! A plan as a picture: offset against time.
+//! A plan as a chart: offset against time.
 
 use std::collections::HashSet;
 use std::ops::Range;

@@ -1,15 +1,15 @@
-//! One independent part of a problem: its best plan so far, and the ways to look for a better one.
+//! One component of a problem: its best plan so far, and the ways to look for a better one.
 
 use std::sync::OnceLock;
 
 use rand::Rng;
 
 use super::bound::lower_bound;
+use super::boxes::BoundingBoxes;
 use super::budget::{Budget, Descent, luby};
+use super::components::Component;
 use super::conflicts::Conflicts;
 use super::first_fit::first_fit;
-use super::outline::Outline;
-use super::parts::Part;
 use super::separating::separate;
 use super::shapes::{MAX_BYTES, Shapes};
 use super::skyline::Skyline;
@@ -19,27 +19,30 @@ use super::sweep::sweep;
 /// Dead ends in the shortest descent between restarts.
 const RESTART_AFTER: u64 = 100;
 
-pub(super) struct Region {
-    pub part: Part,
-    /// Counted from the part's base, like `height`.
+pub(super) struct Subproblem {
+    pub component: Component,
+    /// Counted from the component's base, like `height`.
     pub offsets: Vec<i64>,
     pub height: i64,
     pub shapes: Shapes,
     rectangular: bool,
     windowed: bool,
     unit: i64,
-    outline: OnceLock<Outline>,
+    boxes: OnceLock<BoundingBoxes>,
     conflicts: OnceLock<Option<Conflicts>>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Tactic {
+    /// First fit, with each item at its hint if that is free.
     Hinted,
+    /// First fit by size: "greedy by size" (Pisarchyk and Lee, 2020).
     LargestFirst,
+    /// First fit by lifetime.
     LongestFirst,
     /// The skyline search with no capacity to respect.
     LowestFirst,
-    /// Short descents with ever new habits.
+    /// Short descents, each with newly drawn heuristics.
     Restarts,
     /// One long descent, which may end in a proof.
     Prove,
@@ -49,34 +52,34 @@ pub(super) enum Tactic {
     Enclose,
 }
 
-impl Region {
-    pub fn new(whole: &Shapes, part: Part) -> Self {
-        let shapes = whole.subset(&part.items);
+impl Subproblem {
+    pub fn new(whole: &Shapes, component: Component) -> Self {
+        let shapes = whole.subset(&component.items);
         let offsets = sweep(&shapes);
         Self {
-            part,
+            component,
             height: shapes.height(&offsets),
             offsets,
             rectangular: shapes.is_rectangular(),
             windowed: shapes.has_windows(),
             unit: shapes.unit(),
             shapes,
-            outline: OnceLock::new(),
+            boxes: OnceLock::new(),
             conflicts: OnceLock::new(),
         }
     }
 
     pub fn top(&self) -> i64 {
-        self.part.base + self.height
+        self.component.base + self.height
     }
 
     pub fn lower_bound(&self) -> i64 {
-        self.part.base + lower_bound(&self.shapes)
+        self.component.base + lower_bound(&self.shapes)
     }
 
     /// The lowest top that is left once no plan is known to reach `top`.
     pub fn next_top_above(&self, top: i64) -> i64 {
-        self.part.base + ((top - self.part.base) / self.unit + 1) * self.unit
+        self.component.base + ((top - self.component.base) / self.unit + 1) * self.unit
     }
 
     pub fn adopt(&mut self, offsets: Vec<i64>) {
@@ -96,7 +99,7 @@ impl Region {
         rng: &mut impl Rng,
         budget: &mut Budget,
     ) -> Descent {
-        let capacity = self.next_top_above(top) - self.unit - self.part.base;
+        let capacity = self.next_top_above(top) - self.unit - self.component.base;
         let reach = |item: usize| self.shapes.reach(item).unwrap_or(0..0);
         let size = |item: usize| self.shapes.items[item].size;
         let patience = effort * self.shortest_descent();
@@ -116,20 +119,20 @@ impl Region {
             )),
             Tactic::LowestFirst => {
                 let descent =
-                    Skyline::new(&self.shapes, self.outline(), MAX_BYTES).descend(patience, budget);
+                    Skyline::new(&self.shapes, self.boxes(), MAX_BYTES).descend(patience, budget);
                 greedy(self.settle(descent, budget))
             }
             Tactic::Restarts | Tactic::Reorder | Tactic::Enclose if self.rectangular => {
                 self.restart_skyline(capacity, effort, rng, budget)
             }
             Tactic::Prove if self.rectangular => {
-                let mut search = Skyline::new(&self.shapes, self.outline(), capacity);
-                search.shuffle(rng);
+                let mut search = Skyline::new(&self.shapes, self.boxes(), capacity);
+                search.randomize(rng);
                 search.descend(10 * patience, budget)
             }
             Tactic::Enclose => {
                 let descent =
-                    self.restart_skyline(capacity.max(self.outline().peak), effort, rng, budget);
+                    self.restart_skyline(capacity.max(self.boxes().peak), effort, rng, budget);
                 greedy(self.settle(descent, budget))
             }
             Tactic::Reorder => greedy(self.reorder(capacity, effort, rng, budget)),
@@ -141,7 +144,7 @@ impl Region {
                 let mut search = Stacking::new(
                     &self.shapes,
                     conflicts,
-                    self.outline().traits_by_item(),
+                    self.boxes().features_by_item(),
                     capacity,
                 );
                 match tactic {
@@ -160,11 +163,11 @@ impl Region {
         }
     }
 
-    fn outline(&self) -> &Outline {
-        self.outline.get_or_init(|| Outline::new(&self.shapes))
+    fn boxes(&self) -> &BoundingBoxes {
+        self.boxes.get_or_init(|| BoundingBoxes::new(&self.shapes))
     }
 
-    /// A large region has more to lose by a restart.
+    /// A large subproblem has more to lose by a restart.
     fn shortest_descent(&self) -> u64 {
         RESTART_AFTER + self.offsets.len() as u64 / 8
     }
@@ -197,9 +200,9 @@ impl Region {
         rng: &mut impl Rng,
         budget: &mut Budget,
     ) -> Descent {
-        let mut search = Skyline::new(&self.shapes, self.outline(), capacity);
+        let mut search = Skyline::new(&self.shapes, self.boxes(), capacity);
         self.restart(effort, budget, |dead_ends, budget| {
-            search.shuffle(rng);
+            search.randomize(rng);
             search.descend(dead_ends, budget)
         })
     }

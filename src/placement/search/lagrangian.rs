@@ -1,14 +1,15 @@
-//! A lower bound for graphs of many calls, by Lagrangian relaxation of the cluster's capacity.
+//! A lower bound for graphs of many calls, by Lagrangian relaxation of the cluster's capacity
+//! (Fisher, 1973), with the prices found by subgradient ascent.
 //!
-//! Give GPU-time a price that varies over a stage. If every schedule within some length, on however
+//! Give GPU-time a price that varies over a phase. If every schedule within some length, on however
 //! many GPUs, costs more than the whole cluster is worth over that length, then none fits in it. This
 //! sees what the other bounds miss: a call is either slow, or wasteful of GPUs.
 
 use crate::base::monitor::Stop;
 use crate::placement::Problem;
-use crate::placement::problem::graph::Stage;
+use crate::placement::problem::graph::Phase;
 
-/// Smaller stages are left to the tree, and larger ones would take too long.
+/// Smaller phases are left to the tree, and larger ones would take too long.
 const INSTANCES: std::ops::RangeInclusive<usize> = 16..=256;
 const MAX_WAYS: usize = 2048;
 /// Time is cut into slots, and so many of them in a row have one price.
@@ -23,12 +24,12 @@ type Way = (u64, f64);
 /// No plan's makespan is below this. `best` is that of a plan that is known.
 pub(crate) fn bound(problem: &Problem, best: u64, stop: &Stop) -> u64 {
     let ways: Vec<Vec<Way>> = (0..problem.steps.len()).map(|call| ways(problem, call)).collect();
-    let length = |stage: &Stage| {
-        let mut relaxation = Relaxation::new(stage, &ways);
+    let length = |phase: &Phase| {
+        let mut relaxation = Relaxation::new(phase, &ways);
         let mut too_short = relaxation.plain_bound();
-        let count: usize = stage.calls.iter().map(|&call| ways[call].len()).sum();
-        if INSTANCES.contains(&stage.calls.len()) && count <= MAX_WAYS {
-            let mut open = (best / stage.repeats()).min(too_short + too_short / 2);
+        let count: usize = phase.calls.iter().map(|&call| ways[call].len()).sum();
+        if INSTANCES.contains(&phase.calls.len()) && count <= MAX_WAYS {
+            let mut open = (best / phase.repeats()).min(too_short + too_short / 2);
             for _ in 0..HALVINGS {
                 let middle = too_short.midpoint(open);
                 if middle > too_short && relaxation.rules_out(middle, stop) {
@@ -38,9 +39,9 @@ pub(crate) fn bound(problem: &Problem, best: u64, stop: &Stop) -> u64 {
                 }
             }
         }
-        too_short * stage.repeats()
+        too_short * phase.repeats()
     };
-    problem.graph.stages.iter().map(length).sum()
+    problem.graph.phases.iter().map(length).sum()
 }
 
 /// Those that no other beats in both time and GPUs.
@@ -54,9 +55,9 @@ fn ways(problem: &Problem, call: usize) -> Vec<Way> {
     all.into_iter().map(|(gpus, time)| (time, gpus as f64 / spec.cluster.gpus() as f64)).collect()
 }
 
-/// A stage in which each instance waits for one parent alone, so that its costs add up a forest.
+/// A phase in which each instance waits for one parent alone, so that its costs add up a forest.
 struct Relaxation<'a> {
-    stage: &'a Stage,
+    phase: &'a Phase,
     ways: &'a [Vec<Way>],
     parents: Vec<Option<usize>>,
     prices: [f64; SLOTS / SLOTS_IN_A_PERIOD],
@@ -67,22 +68,22 @@ struct Relaxation<'a> {
 }
 
 impl<'a> Relaxation<'a> {
-    fn new(stage: &'a Stage, ways: &'a [Vec<Way>]) -> Self {
-        let mut parents = vec![None; stage.calls.len()];
-        for &at in &stage.order {
-            stage.children[at].iter().for_each(|&child| parents[child] = Some(at));
+    fn new(phase: &'a Phase, ways: &'a [Vec<Way>]) -> Self {
+        let mut parents = vec![None; phase.calls.len()];
+        for &at in &phase.order {
+            phase.children[at].iter().for_each(|&child| parents[child] = Some(at));
         }
         let prices = [1.0; SLOTS / SLOTS_IN_A_PERIOD];
-        Self { stage, ways, parents, prices, after: Vec::new(), cheapest: Vec::new() }
+        Self { phase, ways, parents, prices, after: Vec::new(), cheapest: Vec::new() }
     }
 
     /// The critical path, or the least work over the whole cluster.
     fn plain_bound(&self) -> u64 {
         let (mut starts, mut longest, mut work) = (vec![0; self.parents.len()], 0, 0.0);
-        for &at in &self.stage.order {
-            let ways = &self.ways[self.stage.calls[at]];
+        for &at in &self.phase.order {
+            let ways = &self.ways[self.phase.calls[at]];
             let end = starts[at] + ways.last().map_or(0, |way| way.0);
-            self.stage.children[at]
+            self.phase.children[at]
                 .iter()
                 .for_each(|&child| starts[child] = end.max(starts[child]));
             longest = end.max(longest);
@@ -123,9 +124,9 @@ impl<'a> Relaxation<'a> {
         self.after.resize(self.parents.len(), [0.0; SLOTS + 1]);
         self.cheapest.resize(self.parents.len(), [(0, 0); SLOTS + 1]);
         let mut total = 0.0;
-        for &at in self.stage.order.iter().rev() {
+        for &at in self.phase.order.iter().rev() {
             let (mut costs, cheapest) = ([f64::INFINITY; SLOTS + 1], &mut self.cheapest[at]);
-            for (way, &(time, share)) in self.ways[self.stage.calls[at]].iter().enumerate() {
+            for (way, &(time, share)) in self.ways[self.phase.calls[at]].iter().enumerate() {
                 for (start, end) in (slots(time)..=SLOTS).enumerate() {
                     let cost = share * (worth[end] - worth[start]) + self.after[at][end];
                     if cost < costs[start] {
@@ -152,9 +153,9 @@ impl<'a> Relaxation<'a> {
     fn demands(&self, slots: impl Fn(u64) -> usize) -> [f64; SLOTS / SLOTS_IN_A_PERIOD] {
         let (mut demands, mut ends) =
             ([0.0; SLOTS / SLOTS_IN_A_PERIOD], vec![0; self.parents.len()]);
-        for &at in &self.stage.order {
+        for &at in &self.phase.order {
             let (start, way) = self.cheapest[at][self.parents[at].map_or(0, |parent| ends[parent])];
-            let (time, share) = self.ways[self.stage.calls[at]][usize::from(way)];
+            let (time, share) = self.ways[self.phase.calls[at]][usize::from(way)];
             ends[at] = usize::from(start) + slots(time);
             for slot in usize::from(start)..ends[at] {
                 demands[slot / SLOTS_IN_A_PERIOD] += share / SLOTS_IN_A_PERIOD as f64;

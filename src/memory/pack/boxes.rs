@@ -1,6 +1,6 @@
 //! Each item's enclosing rectangle, laid out for the skyline search.
 
-use super::guide::Traits;
+use super::heuristics::Features;
 use super::shapes::{Shapes, gcd, round_up, sections, totals};
 
 #[derive(Clone, Copy)]
@@ -17,12 +17,12 @@ impl Rectangle {
     }
 }
 
-pub(super) struct Outline {
+pub(super) struct BoundingBoxes {
     /// Sorted by start.
     pub rectangles: Vec<Rectangle>,
     /// The item of each rectangle.
     pub item: Vec<usize>,
-    pub traits: Vec<Traits>,
+    pub features: Vec<Features>,
     /// The first rectangle that starts in each section or later.
     pub first: Vec<usize>,
     /// Bytes in each section.
@@ -38,7 +38,7 @@ pub(super) struct Outline {
     pub peak: i64,
 }
 
-impl Outline {
+impl BoundingBoxes {
     /// Every item must have a piece.
     pub fn new(shapes: &Shapes) -> Self {
         let reach: Vec<_> = (0..shapes.items.len()).filter_map(|item| shapes.reach(item)).collect();
@@ -58,8 +58,8 @@ impl Outline {
         let crossing =
             totals(count + 1, ranges.iter().map(|range| (range.start + 1..range.end, 1)));
         let peak = load.iter().copied().max().unwrap_or(0);
-        let traits = (item.iter().zip(highest_loads(&rectangles, &load)))
-            .map(|(&item, load)| Traits {
+        let features = (item.iter().zip(highest_loads(&rectangles, &load)))
+            .map(|(&item, load)| Features {
                 log_duration: (reach[item].end.abs_diff(reach[item].start) as f32).ln(),
                 log_size: (shapes.items[item].size as f32).ln(),
                 pressure: load as f32 / peak as f32,
@@ -80,19 +80,19 @@ impl Outline {
                 .all(|item| item.fixed.is_none() && unit % item.alignment == 0),
             rectangles,
             item,
-            traits,
+            features,
             load,
             grain,
             peak,
         }
     }
 
-    pub fn traits_by_item(&self) -> Vec<Traits> {
-        let mut traits = self.traits.clone();
-        for (&item, &of_rectangle) in self.item.iter().zip(&self.traits) {
-            traits[item] = of_rectangle;
+    pub fn features_by_item(&self) -> Vec<Features> {
+        let mut features = self.features.clone();
+        for (&item, &of_rectangle) in self.item.iter().zip(&self.features) {
+            features[item] = of_rectangle;
         }
-        traits
+        features
     }
 }
 

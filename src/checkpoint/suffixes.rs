@@ -1,4 +1,4 @@
-//! The spans that end in the loss, on a finer grid than the triangle's.
+//! The chain's suffixes, which are the spans that end in the loss, on a finer grid than the triangle's.
 //!
 //! Nearly all of a long chain's checkpoints are taken on the way to the loss, and each rounds once.
 //! There are only `L` such spans, so they can afford far more slots than the `L² / 2` others.
@@ -11,13 +11,13 @@ use super::triangle::Triangle;
 use crate::Result;
 use crate::base::error::try_vec;
 
-pub(super) struct Spine {
+pub(super) struct Suffixes {
     pub(super) grid: Grid,
     /// From the loss backwards. Each row has one slot past the top, for a shift of -1.
     rows: Vec<Vec<f64>>,
 }
 
-impl Spine {
+impl Suffixes {
     /// The unit of `grid` divides the triangle's, and both go through the same point.
     pub(super) fn fill(
         needs: &Needs,
@@ -26,18 +26,18 @@ impl Spine {
         mut proceed: impl FnMut(u64) -> bool,
     ) -> Result<Option<Self>> {
         let (level, loss) = (Level::new(), needs.chain.stages());
-        let mut spine = Self { grid, rows: Vec::new() };
+        let mut suffixes = Self { grid, rows: Vec::new() };
         for first in (0..=loss).rev() {
-            if !proceed(spine.rows.len() as u64) {
+            if !proceed(suffixes.rows.len() as u64) {
                 return Ok(None);
             }
-            let top = spine.grid.top;
+            let top = suffixes.grid.top;
             let mut row = try_vec(f64::INFINITY, top + 2)?;
-            dispatch!(level, _ => spine.fill_row(needs, triangle, first, &mut row[..=top]));
+            dispatch!(level, _ => suffixes.fill_row(needs, triangle, first, &mut row[..=top]));
             row[top + 1] = row[top];
-            spine.rows.push(row);
+            suffixes.rows.push(row);
         }
-        Ok(Some(spine))
+        Ok(Some(suffixes))
     }
 
     /// The costs of `first..=L`.
