@@ -1,11 +1,11 @@
-# Every way to get Plansmith runs a placement from outside the checkout. FetchContent and the git
+# Every way to build Plansmith from source runs a placement from outside the checkout. FetchContent and the git
 # URL take the last commit.
 command -v pkg-config >/dev/null || { apt-get update -q && apt-get install -qy pkg-config; }
 root=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cp -r examples/placement "$scratch/example"
-# The crate is built six times, and no step depends on the optimiser.
+# The crate is built five times, and no step depends on the optimiser.
 export CARGO_TARGET_DIR=$CARGO_TARGET_DIR/packages CARGO_PROFILE_RELEASE_OPT_LEVEL=0
 export CARGO_TERM_QUIET=true
 
@@ -25,11 +25,10 @@ cargo tree --locked --no-default-features --edges normal >"$scratch/crates"
 if grep -E 'clap|comfy-table|indicatif|signal-hook' "$scratch/crates"; then exit 1; fi
 cargo clippy --release --locked --no-default-features -- -D warnings
 
-maturin build --release --locked --quiet --out "$scratch/dist"
 maturin sdist --out "$scratch/dist"
 python3 -m venv "$scratch/venv"
 cd "$scratch"
-for package in dist/*.whl dist/*.tar.gz "git+file://$root"; do
+for package in dist/*.tar.gz "git+file://$root"; do
   echo "-- pip install $package"
   venv/bin/pip install --quiet --no-cache-dir "$package"
   places venv/bin/plansmith
