@@ -1087,7 +1087,7 @@ void plansmith_error_free(struct plansmith_error *error);
 // Frees text that the library wrote to a char ** output.
 void plansmith_string_free(char *text);
 
-// Runs the `plansmith` command, whose name is argv[0], and returns its exit status. It prints,
+// Runs the `plansmith` command, whose name is `argv[0]`, and returns its exit status. It prints,
 // and it handles SIGINT, SIGTERM and SIGHUP from then on, so it is meant to be a process's whole work.
 int plansmith_cli_main(int argc,
                        const char *const *argv);

@@ -16,7 +16,7 @@ const LISTED_SPILLS: usize = 12;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  plansmith memory examples/memory/fire.onnx --plot arena.svg
+  plansmith memory examples/memory/fire.onnx --dim batch=1 --plot arena.svg
   plansmith memory examples/memory/resnet50_train.csv --output offsets.csv")]
 pub(super) struct Arguments {
     /// An ONNX model, a kernel graph as JSON, or buffers as MiniMalloc's CSV

@@ -81,7 +81,7 @@ pub unsafe extern "C" fn plansmith_string_free(text: *mut c_char) {
     unsafe { libc::free(text.cast()) }
 }
 
-/// Runs the `plansmith` command, whose name is argv[0], and returns its exit status. It prints,
+/// Runs the `plansmith` command, whose name is `argv[0]`, and returns its exit status. It prints,
 /// and it handles SIGINT, SIGTERM and SIGHUP from then on, so it is meant to be a process's whole work.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_cli_main(argc: c_int, argv: *const *const c_char) -> c_int {

@@ -148,7 +148,7 @@ pub(super) unsafe fn slice<'a, T>(pointer: *const T, len: usize, name: &str) -> 
     Ok(unsafe { std::slice::from_raw_parts(pointer, len) })
 }
 
-/// Like [`slice`], for an output array.
+/// Like [`slice()`], for an output array.
 pub(super) unsafe fn slice_mut<'a, T>(
     pointer: *mut T,
     len: usize,

@@ -5,6 +5,7 @@
 mod common;
 
 use std::fs;
+use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -49,6 +50,22 @@ fn outputs_are_checked_before_anything_else() {
     assert_refused(&["memory", "absent", "-o", &out, "--plot", &out], "named for two outputs");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     assert_eq!(plansmith(&["memory", "examples/memory/graph.json", "-o", "/dev/null"]).status, 0);
+}
+
+#[test]
+fn bash_completes_subcommands_and_flags() {
+    let script = plansmith(&["completions", "bash"]).stdout;
+    for (typed, completed) in [("chec", "checkpoint"), ("memory --capa", "--capacity")] {
+        let ask = format!(
+            r#"COMP_WORDS=(plansmith {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _plansmith plansmith "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}""#
+        );
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        writeln!(file, "{script}\n{ask}").unwrap();
+        let output = Command::new("bash").arg(file.path()).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), completed, "{output:?}");
+    }
+    assert_refused(&["completions", "cmd"], "zsh");
 }
 
 #[test]

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -60,11 +61,13 @@ def test_an_exception_in_progress_is_raised_again(ppo):
         ppo.search(prove=False, control=Control(seconds=math.inf, progress=lambda _: 1 / 0))
 
 
-def test_ctrl_c_from_another_thread_stops_an_endless_search(ppo):
+def test_ctrl_c_from_another_thread_stops_a_search(ppo):
     # The timer's thread runs only if the search has released the GIL.
     threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    started = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
-        ppo.search(prove=False, control=Control(seconds=math.inf))
+        ppo.search(prove=False, control=Control(seconds=60))
+    assert time.monotonic() - started < 60, "the search ran to its limit"
 
 
 def test_scores_equal_the_reference_replay(shared):

@@ -1,17 +1,30 @@
 """Calling the C library: errors, handles and text. cffi releases the GIL round every call."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._native import ffi as _built_ffi
 from ._native import lib as _built_lib
 
-ffi: Any = _built_ffi
-lib: Any = _built_lib
+if TYPE_CHECKING:
+    from typing_extensions import TypeVarTuple, Unpack
 
-Function = Callable[..., int]
+    from ._library import ErrorOutput, Library
+
+    # With these, mypy holds a call's arguments to the function's declaration in the header.
+    Inputs = TypeVarTuple("Inputs")
+    Action = Callable[[Unpack[Inputs], ErrorOutput], int]
+    Query = Callable[[Unpack[Inputs], Any, ErrorOutput], int]
+
+ffi: Any = _built_ffi
+lib: Library = _built_lib
+
+# A native function that is only handed on. mypy cannot match `Callable[..., int]` with the two above.
+Function = Any
 StrPath = str | os.PathLike[str]
 
 _KINDS = ("ok", "invalid", "io", "limit", "out_of_memory", "callback", "cancelled", "internal")
@@ -47,11 +60,12 @@ def _to_c(argument: Any) -> Any:
     return ffi.NULL if argument is None else argument
 
 
-def call(function: Function, *arguments: Any) -> None:
+def call(function: Action[Unpack[Inputs]], *arguments: Unpack[Inputs]) -> None:
     """Call `function(*arguments, &error)` and raise the error. Text, paths and None convert."""
     error = ffi.new("plansmith_error **")
+    unchecked: Function = function
     try:
-        code = function(*map(_to_c, arguments), error)
+        code = unchecked(*map(_to_c, arguments), error)
     except OverflowError as cause:
         raise Error(f"an argument is out of range: {cause}") from None
     if code:
@@ -60,25 +74,25 @@ def call(function: Function, *arguments: Any) -> None:
         raise Error(message, _KINDS[code])
 
 
-def value(c_type: str, function: Function, *arguments: Any) -> Any:
+def value(c_type: str, function: Query[Unpack[Inputs]], *arguments: Unpack[Inputs]) -> Any:
     """Call a function whose last output is a `c_type`."""
     output = ffi.new(f"{c_type} *")
     call(function, *arguments, output)
     return output[0]
 
 
-def handle(c_type: str, function: Function, *arguments: Any) -> Any:
+def handle(c_type: str, function: Query[Unpack[Inputs]], *arguments: Unpack[Inputs]) -> Any:
     """Call a function whose last output is a handle, freed by `<c_type>_free` once unused."""
     return ffi.gc(value(f"{c_type} *", function, *arguments), getattr(lib, f"{c_type}_free"))
 
 
-def text(function: Function, *arguments: Any) -> str:
+def text(function: Query[Unpack[Inputs]], *arguments: Unpack[Inputs]) -> str:
     """Call a function whose last output is text."""
     with ffi.gc(value("char *", function, *arguments), lib.plansmith_string_free) as output:
         return borrowed_text(output)
 
 
-def report(function: Function, *arguments: Any) -> Any:
+def report(function: Query[Unpack[Inputs]], *arguments: Unpack[Inputs]) -> Any:
     """Call a function whose last output is a report, and give its JSON as Python values."""
     made = handle("plansmith_report", function, *arguments)
     return json.loads(text(lib.plansmith_report_json, made, ""))

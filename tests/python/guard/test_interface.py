@@ -5,6 +5,7 @@ import re
 import header
 import interface
 import pytest
+import stubs
 from header import ERROR, FUNCTIONS, HANDLES, STRUCTS
 
 
@@ -21,6 +22,10 @@ def test_nothing_in_the_record_has_changed_or_gone(facts):
 def test_everything_new_is_in_the_record(facts):
     new = sorted(interface.shown(facts) - interface.read_record())
     assert not new, "run scripts/interface to record:\n" + "\n".join(new)
+
+
+def test_the_stub_is_that_of_the_header():
+    assert stubs.STUB.read_text() == stubs.text(), "run scripts/header"
 
 
 @pytest.mark.parametrize("name", header.FALLIBLE)
@@ -53,3 +58,16 @@ def test_every_handle_has_a_free_and_every_growable_input_an_init():
 def test_every_flag_is_explained():
     for words, text in interface.helps():
         assert not re.findall(r"(?m)^ +(?:-\w, )?--[\w-]+(?: <.*>)? *\n(?! {8,}\w)", text), words
+
+
+def test_every_subcommand_has_an_example_with_its_own_flags_and_real_files():
+    for words, text in interface.helps():
+        if "\nCommands:" in text:
+            continue
+        examples = re.findall(rf"(?m)^ +plansmith {words} (.*)", text.partition("\nExample")[2])
+        assert examples, f"the help of `{words}` has no example"
+        flags = re.findall(r"(?m)^ +(?:-\w, )?(--[\w-]+)", text)
+        for example in examples:
+            assert set(re.findall(r"--[\w-]+", example.split(" -- ")[0])) <= set(flags), example
+            for path in re.findall(r"examples/[\w./-]*", example):
+                assert (header.ROOT / path).exists(), example
