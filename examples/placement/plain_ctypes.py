@@ -1,18 +1,23 @@
 """Call the shared library with nothing but ctypes. Usage: plain_ctypes.py [LIBRARY]"""
 
 import ctypes
+import importlib.util
 import json
-import os
 import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parents[1] / "target"))
-BUILT = (
-    TARGET / "release" / ("libplansmith.dylib" if sys.platform == "darwin" else "libplansmith.so")
-)
 
-library = ctypes.CDLL(sys.argv[1] if len(sys.argv) > 1 else str(BUILT))
+
+def installed_library() -> str:
+    """The library inside the Python package, or else the one that the system's loader finds."""
+    package = importlib.util.find_spec("plansmith")
+    if package and package.origin:
+        return str(next(Path(package.origin).parent.glob("_native/lib*")))
+    return "libplansmith.1.dylib" if sys.platform == "darwin" else "libplansmith.so.1"
+
+
+library = ctypes.CDLL(sys.argv[1] if len(sys.argv) > 1 else installed_library())
 library.plansmith_version.restype = ctypes.c_char_p
 library.plansmith_error_message.restype = ctypes.c_char_p
 

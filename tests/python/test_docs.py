@@ -2,7 +2,8 @@
 
 A page's `python` blocks share one namespace, and `c` and `cpp` blocks are whole programs. Shell
 lines that install, build or measure are left to scripts/full and the benchmarks, and only the
-paths that they name are checked. A block fenced as `python fragment` is only compiled.
+paths that they name are checked. A block fenced as `python fragment` is only compiled. In one
+fenced as `console checked`, the output that it shows must be printed; `...` stands for lines left out.
 """
 
 import importlib.util
@@ -34,7 +35,7 @@ def blocks(page):
         yield text.count("\n", 0, block.start()) + 1, block[1].split() or [""], block[2]
 
 
-def run_shell(code, is_console):
+def run_shell(code, is_console, is_checked):
     lines = code.replace("\\\n", " ").splitlines()
     lines = [line[2:] for line in lines if line.startswith("$ ")] if is_console else lines
     for line in filter(BUILDS.search, lines):
@@ -47,7 +48,12 @@ def run_shell(code, is_console):
         'plansmith() { python -m plansmith "$@"; }',
     ]
     script = "\n".join(shims + [line for line in lines if not BUILDS.search(line)])
-    subprocess.run(["bash", "-euo", "pipefail", "-c", script], check=True)
+    command = ["bash", "-euo", "pipefail", "-c", script]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    rest = iter(printed.splitlines())
+    for line in code.splitlines() if is_checked else []:
+        is_output = line not in ("", "...") and not line.startswith("$ ")
+        assert not is_output or line in rest, f"{printed}\ndoes not have, in its place:\n{line}"
 
 
 def run_program(code, language):
@@ -73,7 +79,7 @@ def run_page(page):
         elif "fragment" in marks or language in NOT_CODE:
             continue
         elif language in ("sh", "bash", "console"):
-            run_shell(code, language == "console")
+            run_shell(code, language == "console", "checked" in marks)
         elif language in ("c", "cpp"):
             run_program(code, language)
         else:

@@ -35,6 +35,9 @@ def release(tmp_path_factory):
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
     [library] = PACKAGE.glob("_native/*.so")
     (folder / "libplansmith.so.1").symlink_to(library)
+    # Where plain_ctypes.py looks.
+    (folder / "release").mkdir()
+    (folder / "release/libplansmith.so").symlink_to(library)
     return folder
 
 
@@ -50,5 +53,9 @@ def test_example_still_runs(example, release):
         compiler = [*COMPILERS[example.suffix], "-O1", "-Iinclude"]
         run([*compiler, example, *linking, "-o", "program"], cwd=release)
         command = ["./program"]
-    environment = {**os.environ, "PYTHONPATH": str(PACKAGE.parent)}
+    environment = {
+        **os.environ,
+        "PYTHONPATH": str(PACKAGE.parent),
+        "CARGO_TARGET_DIR": str(release),
+    }
     assert run(command, cwd=release, env=environment, stdout=subprocess.PIPE).stdout
