@@ -533,6 +533,24 @@ typedef struct plansmith_mapping_score {
   int32_t reserved;
 } plansmith_mapping_score;
 
+// What to search for. Set it up with plansmith_mapping_options_init.
+typedef struct plansmith_mapping_options {
+  // The size of this struct.
+  size_t size;
+  // A JSON array in order of rank, such as ["latency", "energy"], or the bare names separated by
+  // commas: edp, energy, latency, utilization, area, last-level-accesses. NULL, the default,
+  // means the `mapper` section's metrics, or else edp.
+  const char *objectives;
+  // A PLANSMITH_MAPPING_METHOD_.
+  int32_t method;
+  // Not 0 to keep every mapping that no other beats on all the objectives.
+  int32_t pareto;
+  // Not 0 to allow spatial factors that do not divide their dimension.
+  int32_t imperfect;
+  // Always 0.
+  int32_t reserved;
+} plansmith_mapping_options;
+
 // The multiply-accumulate units. Set it up with plansmith_mapping_compute_init.
 typedef struct plansmith_mapping_compute {
   // The size of this struct.
@@ -600,24 +618,6 @@ typedef struct plansmith_mapping_level {
   // The energy to write a row of metadata; NaN, the default, for none.
   double metadata_write_energy_pj;
 } plansmith_mapping_level;
-
-// What to search for. Set it up with plansmith_mapping_options_init.
-typedef struct plansmith_mapping_options {
-  // The size of this struct.
-  size_t size;
-  // A JSON array in order of rank, such as ["latency", "energy"], or the bare names separated by
-  // commas: edp, energy, latency, utilization, area, last-level-accesses. NULL, the default,
-  // means the `mapper` section's metrics, or else edp.
-  const char *objectives;
-  // A PLANSMITH_MAPPING_METHOD_.
-  int32_t method;
-  // Not 0 to keep every mapping that no other beats on all the objectives.
-  int32_t pareto;
-  // Not 0 to allow spatial factors that do not divide their dimension.
-  int32_t imperfect;
-  // Always 0.
-  int32_t reserved;
-} plansmith_mapping_options;
 
 // How a search ended.
 typedef struct plansmith_mapping_outcome {
@@ -1447,6 +1447,30 @@ plansmith_code plansmith_mapping_evaluator_score(const struct plansmith_mapping_
 
 // Frees an evaluator; NULL is allowed.
 void plansmith_mapping_evaluator_free(struct plansmith_mapping_evaluator *evaluator);
+
+// Maps the `workload` of the inputs, or the model among their files, with tiles kept on chip between
+// einsums. `options` is NULL, or a JSON object such as {"objective": "energy", "curve": true,
+// "sweeps": [{"size": "Global", "values": [4096, 8192]}]}. The report is what
+// `plansmith map fuse --json` prints.
+plansmith_code plansmith_mapping_inputs_fuse(const struct plansmith_mapping_inputs *inputs,
+                                             const char *options,
+                                             const struct plansmith_control *control,
+                                             struct plansmith_report **report,
+                                             struct plansmith_error **error);
+
+// An SVG chart from the JSON of a report of plansmith_mapping_inputs_fuse: its curve, or else its
+// sweep's designs, or else its two energies.
+plansmith_code plansmith_mapping_fused_to_svg(const char *json,
+                                              char **svg,
+                                              struct plansmith_error **error);
+
+// Like plansmith_mapping_problem_search, but each tensor may be stored at its own loop depth within a
+// level. The report is what `plansmith map search --uneven --json` prints.
+plansmith_code plansmith_mapping_problem_search_uneven(const struct plansmith_mapping_problem *problem,
+                                                       const struct plansmith_mapping_options *options,
+                                                       const struct plansmith_control *control,
+                                                       struct plansmith_report **report,
+                                                       struct plansmith_error **error);
 
 // Makes a workload with no dimensions and no tensors.
 plansmith_code plansmith_mapping_workload_new(struct plansmith_mapping_workload **workload,

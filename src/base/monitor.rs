@@ -104,6 +104,17 @@ impl<'a> Monitor<'a> {
             && self.control.evaluations.is_none_or(|limit| progress.evaluations < limit)
     }
 
+    /// Runs one of several searches under a share of the time that is left. If it is cancelled, so
+    /// are those after it.
+    pub(crate) fn share<T>(&self, share: f64, search: impl FnOnce(&Control) -> T) -> T {
+        let relay = |progress: &Progress| {
+            self.proceed(*progress);
+            !self.is_cancelled()
+        };
+        let progress = self.control.progress.map(|_| &relay as _);
+        search(&Control { seconds: self.stop.seconds_left() * share, progress, ..self.control })
+    }
+
     /// Runs `work` once on every item, across the threads, reporting `progress()` meanwhile.
     pub(crate) fn run<T: Send>(
         &self,

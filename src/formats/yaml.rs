@@ -313,8 +313,15 @@ impl Builder {
 }
 
 /// Replaces `<<` and `<<<` by the entries that they bring. A map's own keys win, then earlier sources.
-fn apply_merge_keys(entries: &mut Vec<(String, Node)>) -> Result<()> {
-    let merges: Vec<_> = entries.extract_if(.., |(key, _)| key == "<<" || key == "<<<").collect();
+/// Tagged text stands for a map that is yet to be included, so a merge of such text waits.
+pub(crate) fn apply_merge_keys(entries: &mut Vec<(String, Node)>) -> Result<()> {
+    let waits = |node: &Node| node.tag.is_some() && matches!(node.value, Value::Plain(_));
+    let is_ready = |(key, node): &mut (String, Node)| {
+        let sources =
+            if let Value::List(all) = &node.value { all } else { std::slice::from_ref(&*node) };
+        (key == "<<" || key == "<<<") && !sources.iter().any(waits)
+    };
+    let merges: Vec<_> = entries.extract_if(.., is_ready).collect();
     let mut inherited = Vec::new();
     for (key, node) in merges {
         let sources = match node.value {

@@ -81,6 +81,8 @@ pub struct Node {
     pub outputs: Vec<usize>,
     /// Its attributes that are whole numbers, such as `strides`.
     pub attributes: BTreeMap<String, Vec<i64>>,
+    /// Its attributes that are text, such as `equation`.
+    pub texts: BTreeMap<String, String>,
     /// The ways in which the operator lets an output share an input's memory.
     pub may_share: Vec<Sharing>,
 }

@@ -33,10 +33,15 @@ mod model;
 
 mod search;
 
+mod fusion;
+
 mod study;
 
 mod report;
 
+pub use fusion::{
+    Counted, Fused, FusedBlock, FusedDesign, FusedLevel, FusedTensor, TrafficCurve, Uneven,
+};
 pub use model::{
     Cost, EnergySource, Evaluation, Evaluator, Ideal, Invalid, LevelCost, Score, TensorCost,
     Violation,
@@ -46,5 +51,7 @@ pub use search::{FrontPoint, Method, SearchOptions, Solution};
 pub use spec::{
     Architecture, Axis, Compute, Density, Level, Mapping, Objective, Problem, Workload,
 };
-pub use study::{DesignResult, LayerResult, Study, Survey, Sweep, Totals};
+pub use study::{DesignResult, FuseOptions, LayerResult, Study, Survey, Sweep, Totals};
 pub use timeloop::Inputs;
+#[cfg(feature = "cli")]
+pub(crate) use timeloop::is_model;

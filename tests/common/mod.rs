@@ -1,6 +1,8 @@
 //! What the integration tests and the benchmarks share. Each uses a part.
 #![allow(dead_code)]
 
+pub mod onnx;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 

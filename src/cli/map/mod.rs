@@ -2,6 +2,8 @@
 
 mod eval;
 mod export;
+mod fuse;
+mod model;
 mod search;
 mod study;
 
@@ -10,9 +12,9 @@ use std::path::PathBuf;
 use super::output::Output;
 use crate::Result;
 use crate::base::error::ensure;
-use crate::mapping::{Inputs, Problem};
+use crate::mapping::{Inputs, Problem, is_model};
 
-/// Cost or find the loop nest of a layer on an accelerator, from Timeloop's files
+/// Cost or find the loop nests of a layer or a model on an accelerator, from Timeloop's files
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  plansmith map search accelerator.yaml conv.yaml")]
 pub(super) struct Arguments {
@@ -26,11 +28,12 @@ enum Action {
     Search(search::Arguments),
     Network(study::Network),
     Sweep(study::Designs),
+    Fuse(fuse::Arguments),
 }
 
 #[derive(clap::Args)]
 struct InputFlags {
-    /// YAML files, Jinja templates, .cfg files or a map.txt, merged: architecture, problem, mapping, constraints, ERT, ART
+    /// YAML files, Jinja templates, .cfg files or a map.txt, merged: architecture, problem, mapping, constraints, ERT, ART; for fuse, network and sweep, also a workload or a model
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Set a name for templates and expressions
@@ -51,18 +54,22 @@ fn parse_definition(text: &str) -> Result<(String, String), String> {
 
 impl InputFlags {
     fn load(&self) -> Result<Problem> {
+        self.inputs()?.load()
+    }
+
+    fn inputs(&self) -> Result<Inputs> {
         let (inputs, folders) = self.inputs_and_folders();
         ensure!(
             folders.is_empty(),
             "{} is a folder; `plansmith map network` takes a folder of layers",
             folders[0].display()
         );
-        inputs.load()
+        Ok(inputs)
     }
 
     fn inputs_and_folders(&self) -> (Inputs, Vec<PathBuf>) {
         let (folders, files): (Vec<_>, Vec<_>) =
-            self.files.iter().cloned().partition(|path| path.is_dir());
+            self.files.iter().cloned().partition(|path| path.is_dir() && !is_model(path));
         let mut inputs = Inputs::new();
         for path in files {
             inputs.file(path);
@@ -80,6 +87,7 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
         Action::Eval(arguments) => eval::run(arguments, output),
         Action::Search(arguments) => search::run(arguments, output),
         Action::Network(arguments) => study::run(arguments, &[], output),
+        Action::Fuse(arguments) => fuse::run(arguments, output),
         Action::Sweep(arguments) => study::run_designs(arguments, output),
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::export::ExportFlags;
-use super::{InputFlags, eval};
+use super::{InputFlags, eval, fuse};
 use crate::Result;
 use crate::cli::output::{Output, note, reserve, save, table};
 use crate::cli::search::SearchFlags;
@@ -61,6 +61,9 @@ pub(super) struct Arguments {
     /// Keep every mapping that no other beats on all the objectives [default objectives: energy,latency]
     #[arg(long)]
     pareto: bool,
+    /// Let each tensor be stored at its own loop depth within a level, which Timeloop cannot state
+    #[arg(long, conflicts_with = "pareto")]
+    uneven: bool,
     /// Write the best mapping as YAML that timeloop-model accepts
     #[arg(short, long, value_name = "MAP.yaml")]
     output: Option<PathBuf>,
@@ -86,12 +89,21 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
     let exports = arguments.export.reserve("timeloop-mapper")?;
     let problem = arguments.inputs.load()?;
     let options = SearchOptions { pareto: arguments.pareto, ..arguments.goal.options() };
-    let solution = arguments.search.run(figure, |control| problem.search(&options, control))?;
+    let mut uneven = None;
+    let solution = arguments.search.run(figure, |control| match arguments.uneven {
+        true => Ok(uneven.insert(problem.search_uneven(&options, control)?).even.clone()),
+        false => problem.search(&options, control),
+    })?;
     solution.warnings.iter().for_each(|warning| note("warning", printable(warning)));
     exports.save(&problem, solution.best.as_ref().map(|best| &best.0))?;
     if let Some((mapping, _)) = &solution.best {
         save(arguments.output.as_deref(), || problem.mapping_to_yaml(mapping))?;
         save(arguments.plot.as_deref(), || Ok(solution.to_svg().unwrap_or_default()))?;
+    }
+    if let Some(uneven) = uneven {
+        let json = uneven.to_report().json("")?;
+        output.print(|| json, || fuse::report_uneven(&uneven, report(&solution)))?;
+        return Ok(uneven.summary().status.has_answer());
     }
     output.print(|| solution.to_json(), || report(&solution))?;
     Ok(solution.status.has_answer())

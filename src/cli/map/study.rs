@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::InputFlags;
+use super::model::ModelFlags;
 use super::search::{GoalFlags, figure};
 use crate::Result;
 use crate::base::error::ensure;
@@ -11,7 +12,7 @@ use crate::cli::search::SearchFlags;
 use crate::formats::plot::printable;
 use crate::mapping::{Study, Survey, Sweep};
 
-/// The best mapping of every layer in a folder, with totals; the layers share the time limit
+/// The best mapping of every layer of a model or a folder, with totals; the layers share the time limit
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  plansmith map network accelerator.yaml layers/ --csv layers.csv"
@@ -31,6 +32,8 @@ pub(super) struct Network {
     #[arg(long, value_name = "CHART.svg")]
     plot: Option<PathBuf>,
     #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
     search: SearchFlags,
 }
 
@@ -40,6 +43,14 @@ pub(super) struct Network {
     after_help = "Example:\n  plansmith map sweep accelerator.yaml conv.yaml --size Global=16KiB,64KiB --array PE=8x8,16x16"
 )]
 pub(super) struct Designs {
+    #[command(flatten)]
+    sweeps: SweepFlags,
+    #[command(flatten)]
+    network: Network,
+}
+
+#[derive(clap::Args)]
+pub(super) struct SweepFlags {
     /// A level's capacities in words
     #[arg(long, value_name = "LEVEL=WORDS,...")]
     size: Vec<String>,
@@ -52,28 +63,35 @@ pub(super) struct Designs {
     /// The values of a name, as for -D
     #[arg(long, value_name = "NAME=VALUE,...")]
     vary: Vec<String>,
-    #[command(flatten)]
-    network: Network,
+}
+
+impl SweepFlags {
+    pub(super) fn sweeps(&self) -> Result<Vec<Sweep>> {
+        let kinds = [
+            ("define", &self.vary),
+            ("size", &self.size),
+            ("array", &self.array),
+            ("density", &self.density),
+        ];
+        kinds
+            .iter()
+            .flat_map(|(kind, flags)| {
+                flags.iter().map(move |flag| format!("{kind}:{flag}").parse())
+            })
+            .collect()
+    }
 }
 
 pub(super) fn run_designs(arguments: &Designs, output: Output) -> Result<bool> {
-    let kinds = [
-        ("define", &arguments.vary),
-        ("size", &arguments.size),
-        ("array", &arguments.array),
-        ("density", &arguments.density),
-    ];
-    let sweeps = kinds
-        .iter()
-        .flat_map(|(kind, flags)| flags.iter().map(move |flag| format!("{kind}:{flag}").parse()))
-        .collect::<Result<Vec<Sweep>>>()?;
+    let sweeps = arguments.sweeps.sweeps()?;
     ensure!(!sweeps.is_empty(), "say what to sweep, with --size, --array, --density or --vary");
     run(&arguments.network, &sweeps, output)
 }
 
 pub(super) fn run(arguments: &Network, sweeps: &[Sweep], output: Output) -> Result<bool> {
     reserve([&arguments.csv, &arguments.plot])?;
-    let (inputs, folders) = arguments.inputs.inputs_and_folders();
+    let (mut inputs, folders) = arguments.inputs.inputs_and_folders();
+    arguments.model.add_to(&mut inputs);
     let study = Study::new(&inputs, &[folders, arguments.layers.clone()].concat(), sweeps)?;
     let survey =
         arguments.search.run(figure, |control| study.search(&arguments.goal.options(), control))?;

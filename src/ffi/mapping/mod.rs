@@ -2,6 +2,7 @@
 
 mod evaluation;
 mod evaluator;
+mod fusion;
 mod parts;
 mod problem;
 mod search;

@@ -281,12 +281,17 @@ impl<'a> Import<'a> {
                     attribute.int.iter().chain(&attribute.ints).copied().collect();
                 (!numbers.is_empty()).then(|| (attribute.name.clone(), numbers))
             };
+            let text = |attribute: &proto::Attribute| {
+                let text = String::from_utf8_lossy(&attribute.text);
+                (!text.is_empty()).then(|| (attribute.name.clone(), text.into()))
+            };
             self.model.nodes.push(Node {
                 name,
                 operator: node.operator.clone(),
                 inputs: inputs.into_iter().flatten().collect(),
                 outputs,
                 attributes: node.attributes.iter().filter_map(whole).collect(),
+                texts: node.attributes.iter().filter_map(text).collect(),
                 may_share,
             });
         }

@@ -9,7 +9,9 @@ mod source;
 
 pub use sizes::Sizes;
 
-pub(crate) use layer::{Attention, Experts, Layer, MatrixSplit, Mixer, Projections, Recurrent};
+pub(crate) use layer::{
+    Attention, Experts, Layer, MatrixSplit, Mixer, Projections, Reach, Recurrent,
+};
 pub(crate) use source::find_config;
 
 use crate::Result;

@@ -22,6 +22,7 @@ use accelergy::Accelergy;
 use tables::Tables;
 
 /// A layer on a design, and what can cost that design's components at other sizes.
+#[derive(Clone)]
 pub struct Layer {
     pub name: String,
     pub problem: Problem,
@@ -64,6 +65,16 @@ impl Inputs {
             })
         };
         layers.iter().map(load).collect()
+    }
+
+    /// The layer that each of some trees holds.
+    pub(crate) fn complete_each(
+        &self,
+        roots: impl IntoIterator<Item = Result<Node>>,
+        reader: &Reader,
+    ) -> Result<Vec<Layer>> {
+        let mut accelergy = Accelergy::default();
+        roots.into_iter().map(|root| self.complete(&root?, reader, &mut accelergy)).collect()
     }
 
     fn complete(&self, root: &Node, reader: &Reader, accelergy: &mut Accelergy) -> Result<Layer> {

@@ -120,7 +120,7 @@ impl Solution {
         self.to_value().to_string()
     }
 
-    pub(super) fn to_value(&self) -> Value {
+    pub(crate) fn to_value(&self) -> Value {
         let mut object = self.summary().followed_by(json!({"objectives": self.objectives}));
         let details = self
             .best
@@ -251,7 +251,7 @@ impl Problem {
         })
     }
 
-    fn objectives(&self, options: &SearchOptions) -> Result<Vec<Objective>> {
+    pub(crate) fn objectives(&self, options: &SearchOptions) -> Result<Vec<Objective>> {
         let listed = if options.objectives.is_empty() {
             self.metrics.clone()?
         } else {

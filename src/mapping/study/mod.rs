@@ -1,9 +1,11 @@
 //! Many searches as one: the layers of a network, on each design of a sweep.
 
+mod fused;
 mod rounds;
 mod survey;
 mod sweep;
 
+pub use fused::FuseOptions;
 pub use survey::{DesignResult, LayerResult, Survey, Totals};
 pub use sweep::Sweep;
 
@@ -63,18 +65,52 @@ fn layer_files(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+/// One value of each sweep.
+struct Combination {
+    /// With the definitions among them.
+    inputs: Inputs,
+    choices: Vec<usize>,
+    settings: Vec<String>,
+    /// The choices of the definitions, which decide what the files say.
+    defined: Vec<usize>,
+}
+
+/// Every combination of the sweeps' values, for each of which so many layers will be searched.
+fn combinations<'a>(
+    inputs: &'a Inputs,
+    sweeps: &'a [Sweep],
+    layers: usize,
+) -> Result<impl Iterator<Item = Combination> + 'a> {
+    let columns: Vec<Vec<String>> = sweeps.iter().map(|sweep| sweep.column().1).collect();
+    let count = columns.iter().fold(1_usize, |count, values| count.saturating_mul(values.len()));
+    ensure!(count > 0, "a sweep has no values");
+    check_limit("searches", count.saturating_mul(layers.max(1)), MAX_SEARCHES)?;
+    Ok((0..count).map(move |number| {
+        let mut stride = count;
+        let mut choose = |values: &Vec<String>| {
+            stride /= values.len();
+            number / stride % values.len()
+        };
+        let choices: Vec<usize> = columns.iter().map(&mut choose).collect();
+        let (mut inputs, mut defined) = (inputs.clone(), Vec::new());
+        for (sweep, &choice) in sweeps.iter().zip(&choices) {
+            if let Sweep::Define(name, values) = sweep {
+                inputs.define(name, &values[choice]);
+                defined.push(choice);
+            }
+        }
+        let settings = columns.iter().zip(&choices).map(|(values, &at)| values[at].clone());
+        Combination { inputs, settings: settings.collect(), choices, defined }
+    }))
+}
+
 impl Study {
     /// Prepares every combination of the sweeps' values. Each of `layers` is a file or a folder of
     /// them, and takes the place of the inputs' own `problem`; with none, that is the one layer.
+    /// If the inputs hold a model or a `workload`, its matrix products and convolutions are the layers.
     pub fn new(inputs: &Inputs, layers: &[PathBuf], sweeps: &[Sweep]) -> Result<Self> {
         let layers =
             layers.iter().map(|path| layer_files(path)).collect::<Result<Vec<_>>>()?.concat();
-        let columns: Vec<Vec<String>> = sweeps.iter().map(|sweep| sweep.column().1).collect();
-        let count =
-            columns.iter().fold(1_usize, |count, values| count.saturating_mul(values.len()));
-        ensure!(count > 0, "a sweep has no values");
-        check_limit("searches", count.saturating_mul(layers.len().max(1)), MAX_SEARCHES)?;
-
         let mut study = Self {
             sweeps: sweeps.to_vec(),
             designs: Vec::new(),
@@ -83,23 +119,18 @@ impl Study {
         };
         let (mut loaded, mut texts, mut known) = (HashMap::new(), HashMap::new(), HashMap::new());
         let mut resized = sweep::Resized::default();
-        for number in 0..count {
-            let mut stride = count;
-            let mut choose = |values: &Vec<String>| {
-                stride /= values.len();
-                number / stride % values.len()
-            };
-            let choices: Vec<usize> = columns.iter().map(&mut choose).collect();
-            let (mut inputs, mut defined) = (inputs.clone(), Vec::new());
-            for (sweep, &choice) in sweeps.iter().zip(&choices) {
-                if let Sweep::Define(name, values) = sweep {
-                    inputs.define(name, &values[choice]);
-                    defined.push(choice);
-                }
-            }
+        for Combination { inputs, choices, settings, defined } in
+            combinations(inputs, sweeps, layers.len())?
+        {
             if !loaded.contains_key(&defined) {
                 let mut named = Vec::new();
-                for layer in inputs.load_layers(&layers)? {
+                let network = if layers.is_empty() { inputs.load_network()? } else { None };
+                let (found, notes) = match network {
+                    Some(network) => network,
+                    None => (inputs.load_layers(&layers)?, Vec::new()),
+                };
+                study.notes.extend(notes.into_iter().filter(|_| loaded.is_empty()));
+                for layer in found {
                     // The refusal would not survive a trip to another process.
                     layer.problem.constraints.unsearchable.clone().map_or(Ok(()), Err)?;
                     let kinds = texts.len();
@@ -107,14 +138,7 @@ impl Study {
                 }
                 loaded.insert(defined.clone(), named);
             }
-            let mut design = Design {
-                settings: columns
-                    .iter()
-                    .zip(&choices)
-                    .map(|(values, &choice)| values[choice].clone())
-                    .collect(),
-                layers: Vec::new(),
-            };
+            let mut design = Design { settings, layers: Vec::new() };
             let is_applied = |(sweep, _): &(&Sweep, _)| !matches!(sweep, Sweep::Define(..));
             let changes: Vec<String> = sweeps
                 .iter()

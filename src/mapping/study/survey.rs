@@ -198,17 +198,21 @@ fn summary(status: Status, designs: &[DesignResult], solved: &[LayerResult]) -> 
     )
 }
 
-fn mark_front(designs: Vec<&mut DesignResult>) {
-    let mut ranked: Vec<_> = designs
-        .into_iter()
-        .filter_map(|design| Some(((design.area_um2, design.totals?.edp), design)))
-        .collect();
+/// Whether each (area, energy-delay product) point is on their Pareto front.
+pub(super) fn on_front(points: &[Option<(f64, f64)>]) -> Vec<bool> {
+    let mut ranked: Vec<_> = (0..points.len()).filter_map(|at| Some((points[at]?, at))).collect();
     ranked.sort_by(|a, b| a.0.0.total_cmp(&b.0.0).then(a.0.1.total_cmp(&b.0.1)));
-    let mut last = (0.0, f64::INFINITY);
-    for (point, design) in ranked {
-        design.on_front = point.1 < last.1 || point == last;
-        last = if design.on_front { point } else { last };
+    let (mut last, mut marks) = ((0.0, f64::INFINITY), vec![false; points.len()]);
+    for (point, at) in ranked {
+        marks[at] = point.1 < last.1 || point == last;
+        last = if marks[at] { point } else { last };
     }
+    marks
+}
+
+fn mark_front(designs: Vec<&mut DesignResult>) {
+    let points: Vec<_> = designs.iter().map(|it| Some((it.area_um2, it.totals?.edp))).collect();
+    designs.into_iter().zip(on_front(&points)).for_each(|(design, mark)| design.on_front = mark);
 }
 
 impl Study {
@@ -271,7 +275,10 @@ impl Study {
             .filter(|warning| seen.insert(*warning))
             .cloned()
             .collect();
-        if !self.notes.is_empty() && designs.iter().all(|design| design.area_um2 == 0.0) {
+        if !self.sweeps.is_empty()
+            && !self.notes.is_empty()
+            && designs.iter().all(|design| design.area_um2 == 0.0)
+        {
             warnings.push("every area is 0, since the files have no ART and name no technology; the front holds only the least energy-delay product".into());
         }
         let any = |status: Status| designs.iter().any(|design| design.status == status);

@@ -336,6 +336,7 @@ impl Hardware {
                 }
                 Ok(())
             }
+            "memory" | "toll" => Err(node.error("AccelForge's `arch` is not read, only its `workload`; give the design in Timeloop's form")),
             _ => Err(node.error(format!("there is no node `!{}`; the nodes are !Component, !Container, !Parallel, !Hierarchical, !Pipelined, !Nothing", node.tag.as_deref().unwrap_or("")))),
         }
     }

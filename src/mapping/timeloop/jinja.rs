@@ -68,7 +68,22 @@ pub fn render(
         machinery::eval(&environment, &code, context, &blocks, &mut output, AutoEscape::None)?;
     budget.steps.fetch_add(state.fuel_levels().map_or(0, |(spent, _)| spent), Relaxed);
     let (text, lines) = unmark(&text);
-    Ok(Rendered { text, lines, names: template.undeclared_variables(false) })
+    let mut names = template.undeclared_variables(false);
+    names.extend(read_before_set(&compiled.instructions));
+    Ok(Rendered { text, lines, names })
+}
+
+/// The engine does not count `n` in `{% set n = n | default(8) %}` as a name from outside.
+fn read_before_set(code: &Instructions) -> Vec<String> {
+    let (mut set, mut read) = (HashSet::new(), Vec::new());
+    for step in (0..).map_while(|index| code.get(index)) {
+        match step {
+            Instruction::StoreLocal(name) => _ = set.insert(name),
+            Instruction::Lookup(name) if !set.contains(name) => read.push(name.to_string()),
+            _ => {}
+        }
+    }
+    read
 }
 
 /// For each step that writes the template's own text straight out, that text with the number of

@@ -22,6 +22,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::base::error::bail;
+use crate::formats::files;
 use crate::formats::spelling::near_miss;
 use crate::formats::yaml::{self, Node};
 use crate::mapping::spec::{Mapping, Problem};
@@ -30,7 +31,7 @@ pub use attributes::{DEPTH, WIDTH};
 pub use component::Role;
 use directives::Directives;
 pub use hardware::{Hardware, Part, fanout_name, name_and_count};
-pub use scope::{Attributes, Scope, letters};
+pub use scope::{Attributes, Scope, letters, literal};
 pub use template::Reader;
 pub use tree::{agreed, plain};
 
@@ -89,7 +90,7 @@ impl Inputs {
         Self::default()
     }
 
-    /// Adds a YAML file, which may be a Jinja template.
+    /// Adds a YAML file, which may be a Jinja template, or a model: an ONNX file or a `config.json`.
     pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.sources.push(Source::File(path.as_ref().into()));
         self
@@ -119,6 +120,10 @@ impl Inputs {
         self
     }
 
+    pub(crate) fn defines(&self) -> &[(String, String)] {
+        &self.defines
+    }
+
     pub(crate) fn reader(&self) -> Reader {
         Reader::new(&self.defines, self.folder.clone())
     }
@@ -133,6 +138,7 @@ impl Inputs {
         let mut documents = Vec::new();
         for source in &self.sources {
             documents.extend(match source {
+                Source::File(path) if is_model(path) => vec![model_workload(path)?],
                 Source::File(path) => reader.read_file(path)?,
                 Source::Text { name, text } => reader.read_text(name, text)?,
             });
@@ -148,7 +154,7 @@ impl Inputs {
         self.sources.iter().map(name).collect()
     }
 
-    fn missing(&self, what: &str) -> Error {
+    pub(crate) fn missing(&self, what: &str) -> Error {
         Error::invalid(format!("there is no {what} in the files [{}]", self.names().join(", ")))
     }
 
@@ -246,12 +252,34 @@ impl Inputs {
     }
 }
 
+/// Whether a path is an ONNX file, a language model's config, or the folder of one.
+pub fn is_model(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    let names_a_family =
+        || files::read_text(path).is_ok_and(|text| text.contains("\"model_type\""));
+    name.ends_with(".onnx")
+        || name.ends_with(".json") && path.is_file() && names_a_family()
+        || path.is_dir() && is_model(&path.join("config.json"))
+}
+
+/// What a model among the files stands for.
+fn model_workload(path: &Path) -> Result<Node> {
+    Ok(yaml::parse(
+        "the model",
+        &json!({"workload": {"model": path.to_string_lossy()}}).to_string(),
+    )?
+    .remove(0))
+}
+
 /// Refuses the sections that would change the answer and are not modelled, and warns of unknown ones.
 fn check_sections(root: &Node) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for (key, node) in root.entries()?.iter().filter(|(_, node)| !node.is_empty()) {
         let spelling = plain(key);
         match spelling.as_str() {
+            "workload" => {
+                return Err(node.error("a model or a `workload` is for `map fuse` or `map network`, with no other layers"));
+            }
             "layout" => {
                 return Err(
                     node.error("`layout` is not supported: bank conflicts are not modelled")

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use minijinja::value::Serde;
+use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, UndefinedBehavior};
 use parking_lot::Mutex;
 
@@ -49,6 +49,8 @@ pub struct Reader {
     /// `None` for text that may read no file.
     folder: Option<PathBuf>,
     depth: usize,
+    /// Whether an included file sees the variables of the one that includes it, as in AccelForge.
+    passes_variables: bool,
 }
 
 impl Reader {
@@ -60,12 +62,17 @@ impl Reader {
             budget: Arc::default(),
             folder,
             depth: 0,
+            passes_variables: false,
         }
     }
 
     /// Whether any template has mentioned this name.
     pub fn has_used(&self, name: &str) -> bool {
         self.state.lock().used_names.contains(name)
+    }
+
+    pub fn mark_used(&self, name: &str) {
+        self.state.lock().used_names.insert(name.into());
     }
 
     pub fn used_names(&self) -> Vec<String> {
@@ -92,6 +99,9 @@ impl Reader {
         }
         if let Some(mapping) = loop_nest::read(name, text)? {
             return Ok(vec![mapping]);
+        }
+        if !self.passes_variables && text.lines().any(|line| line.starts_with("workload:")) {
+            return Self { passes_variables: true, ..self.clone() }.read_text(name, text);
         }
         let (rendered, lines) = self.render(name, text, Serde(&*self.defines).into())?;
         let is_shifted = rendered.trim_end().lines().count() != text.trim_end().lines().count();
@@ -132,18 +142,25 @@ impl Reader {
 
     fn fill_in(&self, node: &mut Node) -> Result<()> {
         if node.tag.as_deref() == Some(INCLUDED) {
-            let tree = node
-                .text()?
-                .parse()
-                .ok()
-                .and_then(|index: usize| self.state.lock().included.get(index).cloned());
-            *node = tree.ok_or_else(|| node.error("an include must stand alone as a value"))?;
+            let (index, keys) = node.text()?.split_once('.').unwrap_or((node.text()?, ""));
+            let state = self.state.lock();
+            let tree = index.parse().ok().and_then(|index: usize| state.included.get(index));
+            let tree = tree.ok_or_else(|| node.error("an include must stand alone as a value"))?;
+            *node = under(tree, keys)?;
+            drop(state);
             return node.locate(self.charge(node.measure().0));
         }
         match &mut node.value {
             Value::List(items) => items.iter_mut().try_for_each(|item| self.fill_in(item)),
             Value::Map(entries) => {
-                entries.iter_mut().try_for_each(|(_, value)| self.fill_in(value))
+                entries.iter_mut().try_for_each(|(_, value)| self.fill_in(value))?;
+                yaml::apply_merge_keys(entries)?;
+                match entries.iter().find(|(key, _)| key == "<<" || key == "<<<") {
+                    Some((key, node)) => {
+                        Err(node.error(format!("`{key}` merges a map or a list of maps")))
+                    }
+                    None => Ok(()),
+                }
             }
             _ => Ok(()),
         }
@@ -159,6 +176,7 @@ impl Reader {
         if !["{{", "{%", "{#"].iter().any(|mark| text.contains(mark)) {
             return Ok((text.into(), Vec::new()));
         }
+        let text = &asserts_as_calls(text);
         let rendered = jinja::render(self.environment(), text, context, &self.budget);
         let mut state = self.state.lock();
         let rendered = rendered.map_err(|cause| {
@@ -186,6 +204,12 @@ impl Reader {
         };
         environment.add_filter(jinja::INCLUDE, include);
         let folder = self.folder().unwrap_or(Path::new(".")).display().to_string();
+        let reader = self.clone();
+        environment.add_function("assert", move |holds: minijinja::Value, why: Option<String>| {
+            let failure =
+                || Error::invalid(why.unwrap_or("an assertion of the template fails".into()));
+            holds.is_true().then(String::new).ok_or_else(|| reader.fail(failure()))
+        });
         environment.add_function("cwd", move || folder.clone());
         let reader = self.clone();
         environment.add_function("path_exists", move |path: String| {
@@ -212,12 +236,29 @@ impl Reader {
         ];
         for (name, function) in functions {
             let reader = self.clone();
-            environment.add_function(name, move |path: String, keys: Option<String>| {
-                function(&reader, &path, keys.as_deref().unwrap_or(""))
-                    .map_err(|error| reader.fail(error))
-            });
+            environment.add_function(
+                name,
+                move |state: &minijinja::State, path: String, keys: Option<String>| {
+                    function(&reader.with_variables(state), &path, keys.as_deref().unwrap_or(""))
+                        .map_err(|error| reader.fail(error))
+                },
+            );
         }
         environment
+    }
+
+    /// The reader for what a template includes at some point.
+    fn with_variables(&self, state: &minijinja::State) -> Self {
+        let mut defines = BTreeMap::clone(&self.defines);
+        for name in state.known_variables().into_iter().filter(|_| self.passes_variables) {
+            let value = state
+                .lookup(&name)
+                .filter(|value| value.kind() != ValueKind::Plain && !value.is_undefined());
+            if let Some(value) = value.filter(|_| !name.starts_with('_')) {
+                defines.extend(serde_json::to_value(value).map(|value| (name.to_string(), value)));
+            }
+        }
+        Self { defines: Arc::new(defines), ..self.clone() }
     }
 
     fn fail(&self, error: Error) -> minijinja::Error {
@@ -254,11 +295,8 @@ impl Reader {
     fn include(&self, path: &Path, keys: &str) -> Result<Node> {
         check_is_design(path)?;
         let documents = self.read_file(path)?;
-        let Some(mut node) = documents.first() else { bail!("{} is empty", path.display()) };
-        for key in keys.split('.').filter(|key| !key.is_empty()) {
-            node = node.require(key)?;
-        }
-        Ok(node.clone())
+        let Some(node) = documents.first() else { bail!("{} is empty", path.display()) };
+        under(node, keys)
     }
 
     /// One list of the parts of all files that match a pattern with one `*` in its file name.
@@ -292,6 +330,18 @@ impl Reader {
         included.push(tree);
         format!("!{INCLUDED} {}", included.len() - 1)
     }
+}
+
+/// The part of a tree under dot-separated keys.
+fn under(tree: &Node, keys: &str) -> Result<Node> {
+    keys.split('.').filter(|key| !key.is_empty()).try_fold(tree, Node::require).cloned()
+}
+
+/// AccelForge's tag `{% assert condition, message %}` as a call, on the same lines.
+fn asserts_as_calls(text: &str) -> String {
+    let mut parts = text.split("{% assert ");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, part| text + "{{ assert(" + &part.replacen("%}", ") }}", 1))
 }
 
 /// Gives each node its place in the template.
