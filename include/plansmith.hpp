@@ -4,6 +4,7 @@
 #include "plansmith/checkpoint.hpp"
 #include "plansmith/core.hpp"
 #include "plansmith/estimate.hpp"
+#include "plansmith/fusion.hpp"
 #include "plansmith/job.hpp"
 #include "plansmith/llm.hpp"
 #include "plansmith/mapper.hpp"

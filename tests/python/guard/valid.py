@@ -27,6 +27,7 @@ SQUARE = """{"tensors": [{"name": "x", "bytes": 8, "role": "input"},
              "kernels": [{"name": "square", "inputs": ["x"], "outputs": ["y"]}]}"""
 ROW = [2, 2, 3, 2, 0, 1, 2, 2, 1, 0, 1, 2, 1, 5, 2, 1, 2, 0, 2, 1, 1, 1, 1, 0, 1, 2, 3, 7]
 SOLUTION = command("map search mapping-search.yaml --evaluations 64 --json").stdout
+FUSED = command("map fuse mapping-cascade.yaml --json").stdout
 GIVEN = "cluster: {gpu: H100}"
 SKIPPING = "[{name: MAC, compute_optimization: [{type: skipping}]}]"
 LOOPS = "[{target: DRAM, type: temporal, factors: M8 N4 K6}]"
@@ -58,6 +59,12 @@ ARGUMENTS = {
     "map_eval_json": {"problem": text("mapping-flat.yaml")},
     "map_search_json": {"problem": text("mapping-search.yaml")},
     "mapping_problem_search": {"problem": {"yaml": text("mapping-search.yaml")}},
+    "mapping_problem_search_uneven": {
+        "problem": {"yaml": text("mapping-flat.yaml")},
+        "options": {"pareto": 0},
+    },
+    "mapping_inputs_fuse": {"inputs": {"yaml": text("mapping-cascade.yaml")}, "options": "{}"},
+    "mapping_fused_to_svg": {"json": FUSED},
     "mapping_options": {"objectives": "energy,latency", "pareto": 1},
     "mapping_study_new": {
         "layers": [file("mapping-layer.yaml")],

@@ -2,9 +2,10 @@
 
 from ._evaluation import Evaluation, Ideal
 from ._evaluator import VIOLATIONS, Evaluator, Fields
+from ._fused import Fused, fuse, model
 from ._parts import Architecture, Mapping, Workload
 from ._problem import Problem, evaluate, load
-from ._solution import Solution
+from ._solution import Solution, Uneven
 from ._study import Survey, search, search_network, sweep
 
 __all__ = [
@@ -13,14 +14,18 @@ __all__ = [
     "Evaluation",
     "Evaluator",
     "Fields",
+    "Fused",
     "Ideal",
     "Mapping",
     "Problem",
     "Solution",
     "Survey",
+    "Uneven",
     "Workload",
     "evaluate",
+    "fuse",
     "load",
+    "model",
     "search",
     "search_network",
     "sweep",

@@ -7,10 +7,10 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 from .._control import Control, c_control
-from .._ffi import StrPath, call, handle, lib, reparse, text, to_json
+from .._ffi import StrPath, call, handle, lib, reparse, report, text, to_json
 from ._evaluation import Evaluation, Ideal, from_report
 from ._parts import Architecture, Mapping, Workload
-from ._solution import Method, Objectives, Solution, c_options, from_handle
+from ._solution import Method, Objectives, Solution, Uneven, c_options, from_handle
 
 # A file, or what a file would hold.
 Source = StrPath | abc.Mapping[str, Any]
@@ -119,10 +119,8 @@ class Problem:
         nest = None if mapping is None else self._nest(mapping)
         run = lib.plansmith_mapping_problem_evaluate
         evaluation = handle("plansmith_mapping_evaluation", run, self._handle, nest)
-        report = json.loads(text(lib.plansmith_mapping_evaluation_to_json, evaluation))
-        return from_report(
-            report, partial(text, lib.plansmith_mapping_evaluation_to_svg, evaluation)
-        )
+        keys = json.loads(text(lib.plansmith_mapping_evaluation_to_json, evaluation))
+        return from_report(keys, partial(text, lib.plansmith_mapping_evaluation_to_svg, evaluation))
 
     def search(
         self,
@@ -147,6 +145,16 @@ class Problem:
             return from_handle(
                 handle("plansmith_mapping_solution", run, self._handle, options, limits)
             )
+
+    def search_uneven(
+        self, objective: Objectives = (), *, control: Control | None = None
+    ) -> Uneven:
+        """Like `search`, but each tensor may be stored at its own loop depth within a level."""
+        with c_options(objective, "both", imperfect=False) as options, c_control(control) as limits:
+            run = lib.plansmith_mapping_problem_search_uneven
+            keys = report(run, self._handle, options, limits)
+        shown = {key: keys[key] for key in Uneven.__dataclass_fields__ if key in keys}
+        return Uneven(**shown, report=keys)
 
     def to_yaml(self) -> str:
         """The whole problem as one file in Timeloop's flat form."""

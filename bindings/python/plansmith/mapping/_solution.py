@@ -49,6 +49,27 @@ class Solution:
         return self._chart
 
 
+@dataclass(frozen=True, kw_only=True)
+class Uneven:
+    """The best mapping of a layer when each tensor may have a loop depth of its own.
+
+    If it has a `timeloop_form`, `mapping` is a list of Timeloop's directives; if not, it is a loop
+    tree, as in `Fused`. `even` is the report of the search in Timeloop's space.
+    """
+
+    status: Status
+    objective: float | None
+    bound: float | None
+    gap: float | None
+    timeloop_form: bool
+    energy_pj: float | None = None
+    cycles: int | None = None
+    mapping: list[dict[str, Any]] | None = field(repr=False)
+    even: dict[str, Any] = field(repr=False)
+    report: dict[str, Any] = field(repr=False)
+    """The object that `plansmith map search --uneven --json` prints."""
+
+
 @contextmanager
 def c_options(
     objective: Objectives, method: Method, imperfect: bool, pareto: bool = False

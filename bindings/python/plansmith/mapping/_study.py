@@ -15,6 +15,9 @@ from ._problem import Defines, Problem, Source, inputs, load
 from ._solution import Method, Objectives, Solution, c_options
 
 Layers = StrPath | abc.Iterable[StrPath]
+Sizes = abc.Mapping[str, abc.Iterable[int]]
+Arrays = abc.Mapping[str, abc.Iterable[tuple[int, int]]]
+Values = abc.Mapping[str, abc.Iterable[object]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +73,7 @@ def search(
 
 def search_network(
     *sources: Source,
-    layers: Layers,
+    layers: Layers = (),
     objective: Objectives = (),
     method: Method = "both",
     imperfect: bool = False,
@@ -79,7 +82,7 @@ def search_network(
     control: Control | None = None,
     executor: Executor | None = None,
 ) -> Survey:
-    """The best mapping of every layer: a folder, or a list of files and folders.
+    """The best mapping of every layer: of a folder or a list of files, or of a `model` source.
 
     Equal layers are searched once. The searches share the control's time limit, and its evaluation
     limit is for each. With an `executor` each search is one task, on one thread unless the control
@@ -92,10 +95,10 @@ def search_network(
 
 def sweep(
     *sources: Source,
-    sizes: abc.Mapping[str, abc.Iterable[int]] | None = None,
-    arrays: abc.Mapping[str, abc.Iterable[tuple[int, int]]] | None = None,
+    sizes: Sizes | None = None,
+    arrays: Arrays | None = None,
     densities: abc.Mapping[str, abc.Iterable[float]] | None = None,
-    vary: abc.Mapping[str, abc.Iterable[object]] | None = None,
+    vary: Values | None = None,
     layers: Layers = (),
     objective: Objectives = (),
     method: Method = "both",
@@ -111,21 +114,33 @@ def sweep(
     v0.4 node with `spatial:`, `densities` those of a tensor (or of several, as "A+B"), and `vary`
     the values of a name in templates and expressions. `method="given"` keeps the files' mapping.
     """
-    kinds: dict[str, abc.Mapping[str, abc.Iterable[object]] | None] = {
+    listed = list_sweeps(sizes=sizes, arrays=arrays, densities=densities, vary=vary)
+    sweeps = [to_json(each) for each in listed]
+    if not sweeps:
+        raise Error("say what to sweep, with sizes, arrays, densities or vary")
+    given = inputs(sources, defines, accelergy)
+    return _run(given, layers, sweeps, (objective, method, imperfect), control, executor)
+
+
+def list_sweeps(
+    *,
+    sizes: Sizes | None,
+    arrays: Arrays | None,
+    vary: Values | None,
+    densities: Values | None = None,
+) -> list[dict[str, Any]]:
+    """Each sweep as the library's JSON has it."""
+    kinds: dict[str, Values | None] = {
         "define": {name: map(str, values) for name, values in (vary or {}).items()},
         "size": sizes,
         "array": arrays,
         "density": densities,
     }
-    sweeps = [
-        to_json({kind: name, "values": list(values)})
+    return [
+        {kind: name, "values": list(values)}
         for kind, named in kinds.items()
         for name, values in (named or {}).items()
     ]
-    if not sweeps:
-        raise Error("say what to sweep, with sizes, arrays, densities or vary")
-    given = inputs(sources, defines, accelergy)
-    return _run(given, layers, sweeps, (objective, method, imperfect), control, executor)
 
 
 _Goal = tuple[Objectives, Method, bool]
