@@ -167,9 +167,15 @@ fn accelforge(python: Option<&String>) {
         json!({"M": 128, "C": 128, "P": 28, "Q": 28, "R": 3, "S": 3}),
     );
     for (name, document) in [("GEMM", gemm), ("convolution", convolution)] {
-        let (solution, seconds) = timed(&Problem::parse(&document.to_string()).unwrap(), 60.0);
-        let edp = solution.cost().unwrap().edp;
-        println!("  {name}: {}, energy-delay product {edp:.4e}", ending(&solution, seconds));
+        let (problem, started) = (Problem::parse(&document.to_string()).unwrap(), Instant::now());
+        let found = problem.search_uneven(&least_edp(), &control(60.0)).unwrap();
+        let (summary, seconds) = (found.summary(), started.elapsed().as_secs_f64());
+        println!(
+            "  {name}: {} in {seconds:.3} s, energy-delay product {:.4e}, or {:.4e} with even tiles",
+            summary.status,
+            summary.objective.unwrap(),
+            found.even.objective.unwrap()
+        );
         let Some(python) = python else {
             println!("    skipped AccelForge: --accelforge does not name a Python that has it");
             continue;
@@ -177,10 +183,10 @@ fn accelforge(python: Option<&String>) {
         let run = Command::new("timeout")
             .args([&ACCELFORGE_SECONDS.to_string(), python])
             .arg(common::repository("benches/mapper/run_accelforge.py"))
-            .args([document.to_string(), THREADS.to_string()])
+            .args([document.to_string(), found.uneven.mapping.to_string(), THREADS.to_string()])
             .output()
             .unwrap();
-        let met = |theirs: f64| solution.status == Status::Optimal && theirs >= 10.0 * seconds;
+        let met = |theirs: f64| summary.status == Status::Optimal && theirs >= 10.0 * seconds;
         if run.status.code() == Some(TIMED_OUT) {
             println!(
                 "    AccelForge: no answer in {ACCELFORGE_SECONDS} s; over {:.0}×: {}",
@@ -192,13 +198,15 @@ fn accelforge(python: Option<&String>) {
         assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
         let printed = String::from_utf8_lossy(&run.stdout);
         let theirs: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
-        let [their_seconds, their_edp] =
-            ["seconds", "edp"].map(|key| theirs[key].as_f64().unwrap());
+        let [their_seconds, their_edp, our_edp] =
+            ["seconds", "edp", "our_edp"].map(|key| theirs[key].as_f64().unwrap());
         println!(
-            "    AccelForge {}: {their_seconds:.1} s, {their_edp:.4e} by its own model; {:.0}×: {}",
+            "    AccelForge {}: {their_seconds:.1} s, {:.0}×: {}; by its model its mapping costs \
+             {their_edp:.4e} and ours {our_edp:.4e} (target no more: {})",
             theirs["version"].as_str().unwrap(),
             their_seconds / seconds,
             verdict(met(their_seconds)),
+            verdict(our_edp <= their_edp * (1.0 + 1e-6)),
         );
     }
 }

@@ -1,4 +1,7 @@
-"""AccelForge's mapper on a problem in Timeloop's flat form, given as JSON; prints its time."""
+"""AccelForge's mapper on a problem in Timeloop's flat form, given as JSON; prints its time.
+
+It also costs a loop tree of ours, so that the two optima can be compared under one model.
+"""
 
 import json
 import sys
@@ -57,16 +60,39 @@ def workload(problem: dict[str, Any]) -> str:
     return f"workload: {json.dumps(section)}\n"
 
 
-if __name__ == "__main__":
-    given, threads = json.loads(sys.argv[1]), int(sys.argv[2])
-    accelforge.set_n_parallel_jobs(threads)
+def mapping(given: dict[str, Any], tree: list[dict[str, Any]]) -> str:
+    tensors = [tensor["name"] for tensor in given["problem"]["shape"]["data_spaces"]]
+    outermost = given["arch"]["storage"][-1]["name"]
+    text = "mapping:\n  nodes:\n" + node("Storage", tensors=tensors, component=outermost)
+    left = dict(given["problem"]["instance"])
+    for step in tree[-1]["branches"][0][:-1]:
+        if step["type"] == "storage":
+            text += node("Storage", tensors=[step["tensor"]], component=step["level"])
+            continue
+        [name] = step["variables"]
+        left[name] //= step["count"]
+        across = {"name": step["axis"], "component": "Array"} if "axis" in step else {}
+        loop = {"rank_variable": name.lower(), "tile_shape": left[name], **across}
+        text += node(step["type"].title(), **loop)
+    return text + node("Compute", einsum="Layer", component="MAC")
+
+
+def load(given: dict[str, Any], more: str = "") -> Any:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "spec.yaml")
-        path.write_text(architecture(given["arch"]) + workload(given["problem"]))
-        spec = accelforge.Spec.from_yaml(str(path))
+        path.write_text(architecture(given["arch"]) + workload(given["problem"]) + more)
+        return accelforge.Spec.from_yaml(str(path))
+
+
+if __name__ == "__main__":
+    given, tree, threads = map(json.loads, sys.argv[1:])
+    accelforge.set_n_parallel_jobs(threads)
+    spec = load(given)
     spec.mapper.metrics = accelforge.Metrics.ENERGY_DELAY_PRODUCT
     started = time.perf_counter()
     found = map_workload_to_arch(spec, print_progress=False, eval_in_detail=False)
     seconds = time.perf_counter() - started
     edp = float(found["Total<SEP>energy_delay_product"].min())
-    print(json.dumps({"seconds": seconds, "edp": edp, "version": version("accelforge")}))
+    ours = load(given, mapping(given, tree)).evaluate_mapping()
+    figures = {"seconds": seconds, "edp": edp, "our_edp": float(ours.energy() * ours.latency())}
+    print(json.dumps({**figures, "version": version("accelforge")}))
