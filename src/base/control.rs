@@ -20,6 +20,16 @@ pub enum Status {
 }
 
 impl Status {
+    /// `is_proved` is of the answer if there is one, and else of its absence.
+    pub(crate) fn of(has_answer: bool, is_proved: bool) -> Self {
+        match (has_answer, is_proved) {
+            (true, true) => Self::Optimal,
+            (true, false) => Self::Feasible,
+            (false, true) => Self::Infeasible,
+            (false, false) => Self::Unknown,
+        }
+    }
+
     /// Whether the result holds a valid answer.
     pub fn has_answer(self) -> bool {
         matches!(self, Self::Optimal | Self::Feasible)

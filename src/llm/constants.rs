@@ -74,7 +74,7 @@ pub struct Constants {
     pub(crate) rl: Rl,
 }
 
-/// The habits of one training framework.
+/// The overheads and efficiencies of one training framework.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Trainer {
@@ -110,7 +110,7 @@ pub(crate) struct Trainer {
     pub(crate) update_bytes: f64,
 }
 
-/// The habits of one serving engine.
+/// The overheads and efficiencies of one serving engine.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Engine {

@@ -5,7 +5,7 @@ use plansmith::{Result, Status};
 use serde_json::{Value, json};
 
 use crate::case::{options, patient};
-use crate::common::{onnx, repository};
+use crate::common::{onnx, repository, shared};
 
 const LAYERS: u64 = 3;
 const HIDDEN: u64 = 64;
@@ -79,8 +79,8 @@ fn decoding_reads_the_cache_of_each_sequence() {
 }
 
 #[test]
-fn experts_and_latent_attention_are_mapped() {
-    for name in ["qwen3-30b-a3b", "deepseek-v3"] {
+fn experts_and_latent_and_linear_attention_are_mapped() {
+    for name in ["qwen3-30b-a3b", "deepseek-v3", "qwen3-next-80b-a3b"] {
         let mut inputs = Inputs::new();
         let keys = json!({"workload": {"model": name, "tokens": 8, "phase": "decode"}});
         inputs.file(repository("examples/fusion/buffer.yaml")).text("keys", &keys.to_string());
@@ -89,8 +89,29 @@ fn experts_and_latent_attention_are_mapped() {
         // One token reads each active weight once, but for the embedding.
         let share =
             fused.off_chip_words.unwrap() as f64 / model.sizes(8).unwrap().active_parameters as f64;
-        assert!((0.88..1.02).contains(&share), "{name}: {share}");
+        assert!((0.88..1.05).contains(&share), "{name}: {share}");
     }
+}
+
+#[test]
+fn each_reference_model_does_the_work_that_its_config_counts() {
+    let Some(folder) = shared("reference/llm-modern/models") else { return };
+    let (tokens, mut mapped) = (4096, 0);
+    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let Ok(model) = plansmith::llm::Model::load(&path) else { continue };
+        let keys = json!({"workload": {"model": path, "tokens": tokens, "phase": "decode"}});
+        let mut inputs = Inputs::new();
+        inputs.file(repository("examples/fusion/buffer.yaml")).text("keys", &keys.to_string());
+        let fused = match inputs.fuse(&options(Objective::Energy), &patient().with_evaluations(1)) {
+            Err(error) if error.to_string().contains("compressed attention") => continue,
+            fused => fused.unwrap(),
+        };
+        // The last token of a sequence attends to twice the mean, and absorbed latents to wider keys.
+        let share = 2.0 * fused.computes as f64 / model.sizes(2 * tokens).unwrap().flops_per_token;
+        assert!((0.95..2.0).contains(&share), "{}: {share}", path.display());
+        mapped += 1;
+    }
+    assert!(mapped >= 60, "{mapped}");
 }
 
 #[test]

@@ -10,7 +10,7 @@ mod source;
 pub use sizes::Sizes;
 
 pub(crate) use layer::{
-    Attention, Experts, Layer, MatrixSplit, Mixer, Projections, Reach, Recurrent,
+    Attention, Experts, Indexer, Layer, MatrixSplit, Mixer, Projections, Reach, Recurrent,
 };
 pub(crate) use source::find_config;
 

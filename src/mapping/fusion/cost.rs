@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::cascade::{Cascade, MAX_OPERANDS, Role};
 use super::machine::{Accesses, Machine, PORTS};
-use super::nest::{Nest, Node};
+use super::nest::{Nest, TreeNode};
 use super::solve::{RESOURCES, first_port, shared_tile};
 use crate::mapping::spec::Axis;
 use crate::mapping::spec::names::has;
@@ -109,16 +109,16 @@ impl Counter<'_> {
     fn count(&mut self, nest: &Nest) -> Vec<u64> {
         // For each child, or for the compute: what this nest's stores take meanwhile.
         let mut taken = vec![vec![0_u64; self.machine.levels.len()]; nest.children.len().max(1)];
-        let last_loop = nest.nodes.iter().rposition(|node| matches!(node, Node::Loop { .. }));
+        let last_loop = nest.nodes.iter().rposition(|node| matches!(node, TreeNode::Loop { .. }));
         for (index, node) in nest.nodes.iter().enumerate() {
             match node {
-                Node::Loop { variables, count, axis, level } => {
+                TreeNode::Loop { variables, count, axis, level } => {
                     let each = nest.einsums.clone().zip(variables);
                     each.for_each(|(einsum, &variable)| {
                         self.descend(einsum, variable, *count, (*axis, *level))
                     });
                 }
-                Node::Store { tensor, level, einsums, slides } => {
+                TreeNode::Store { tensor, level, einsums, slides } => {
                     let users = self.cascade.tensors[*tensor].users.iter().copied();
                     let users: Vec<usize> = users.filter(|user| einsums.contains(user)).collect();
                     let words = self.store(*tensor, *level, &users, *slides);

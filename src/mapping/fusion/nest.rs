@@ -10,7 +10,7 @@ use super::machine::Machine;
 use crate::mapping::spec::Axis;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Node {
+pub enum TreeNode {
     /// A loop over one variable of each einsum under it. A spatial one is over the children of `level`.
     Loop { variables: Vec<usize>, count: u64, axis: Axis, level: usize },
     /// A level holds a tensor's tile for those of `einsums` that use it. If it `slides`, it keeps
@@ -22,7 +22,7 @@ pub enum Node {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Nest {
     pub einsums: Range<usize>,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<TreeNode>,
     pub children: Vec<Nest>,
 }
 
@@ -34,16 +34,16 @@ impl Nest {
     /// Adds a loop, as part of the one before it if that is over the same variables.
     pub fn add_loop(&mut self, variables: Vec<usize>, count: u64, axis: Axis, level: usize) {
         match self.nodes.last_mut() {
-            Some(Node::Loop { variables: same, count: before, axis: Axis::Time, .. })
+            Some(TreeNode::Loop { variables: same, count: before, axis: Axis::Time, .. })
                 if *same == variables && axis == Axis::Time =>
             {
                 *before *= count
             }
-            _ => self.nodes.push(Node::Loop { variables, count, axis, level }),
+            _ => self.nodes.push(TreeNode::Loop { variables, count, axis, level }),
         }
     }
 
-    pub fn for_each_node(&self, visit: &mut impl FnMut(&Node)) {
+    pub fn for_each_node(&self, visit: &mut impl FnMut(&TreeNode)) {
         self.nodes.iter().for_each(&mut *visit);
         self.children.iter().for_each(|child| child.for_each_node(visit));
     }
@@ -69,18 +69,18 @@ impl Named<'_> {
     /// A list of nodes, of which the last is a compute or a sequence of such lists.
     pub fn to_json(&self, nest: &Nest) -> Value {
         let (cascade, levels) = (self.cascade, &self.machine.levels);
-        let node = |node: &Node| match node {
-            Node::Loop { variables, count, axis: Axis::Time, .. } => {
+        let node = |node: &TreeNode| match node {
+            TreeNode::Loop { variables, count, axis: Axis::Time, .. } => {
                 json!({"type": "temporal", "variables": self.variables(nest, variables), "count": count})
             }
-            Node::Loop { variables, count, axis, level } => json!({
+            TreeNode::Loop { variables, count, axis, level } => json!({
                 "type": "spatial",
                 "variables": self.variables(nest, variables),
                 "count": count,
                 "level": levels[*level].name,
                 "axis": format!("{axis:?}"),
             }),
-            Node::Store { tensor, level, einsums, slides } => json!({
+            TreeNode::Store { tensor, level, einsums, slides } => json!({
                 "type": "storage",
                 "tensor": cascade.tensors[*tensor].name,
                 "level": levels[*level].name,
@@ -113,7 +113,7 @@ impl Named<'_> {
         }
         for node in &nest.nodes {
             match node {
-                Node::Loop { variables, count, axis, .. } => {
+                TreeNode::Loop { variables, count, axis, .. } => {
                     let mut names = self.variables(nest, variables);
                     names.dedup();
                     let across = if *axis == Axis::Time {
@@ -124,7 +124,7 @@ impl Named<'_> {
                     line(depth, format!("for {} in {count}{across}", names.join("=")));
                     depth += 1;
                 }
-                Node::Store { tensor, level, einsums, slides } => {
+                TreeNode::Store { tensor, level, einsums, slides } => {
                     let served = self.served(*tensor, einsums);
                     let users = if nest.children.is_empty() {
                         String::new()

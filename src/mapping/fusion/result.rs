@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::cascade::{Cascade, Counted};
 use super::cost::Figures;
 use super::machine::{Machine, PORTS};
-use super::nest::{Named, Nest, Node};
-use super::solve::{Best, Outcome};
+use super::nest::{Named, Nest, TreeNode};
+use super::solve::{Best, Optima};
 use crate::mapping::spec::Objective;
 use crate::{Report, Status, Summary};
 
@@ -165,7 +165,7 @@ impl Fused {
         cascade: &Cascade,
         machine: &Machine,
         objective: Objective,
-        outcome: &Outcome,
+        outcome: &Optima,
     ) -> Self {
         let (fused, unfused) = (figures(&outcome.fused), figures(&outcome.unfused));
         let value = fused.map(|figures| match objective {
@@ -219,7 +219,7 @@ impl Fused {
         (self.mapping, self.loop_nest) = (named.to_json(nest), named.to_text(nest));
         let mut is_shared = vec![false; cascade.tensors.len()];
         nest.for_each_node(&mut |node| {
-            if let Node::Store { tensor, einsums, .. } = node {
+            if let TreeNode::Store { tensor, einsums, .. } = node {
                 is_shared[*tensor] |=
                     cascade.tensors[*tensor].users.iter().filter(|it| einsums.contains(it)).count()
                         > 1;

@@ -62,12 +62,7 @@ impl Uneven {
         let is_proved = [even, uneven]
             .iter()
             .all(|it| is_closed(it) || objective.is_some() && it.bound >= objective);
-        let status = match (objective.is_some(), is_proved) {
-            (true, true) => Status::Optimal,
-            (true, false) => Status::Feasible,
-            (false, true) => Status::Infeasible,
-            (false, false) => Status::Unknown,
-        };
+        let status = Status::of(objective.is_some(), is_proved);
         Summary::new(
             status,
             objective,

@@ -126,13 +126,10 @@ fn row(settings: &[String], area_um2: f64, found: &Fused) -> FusedDesign {
 fn summary_of_all(best: Summary, all: &[Summary]) -> Summary {
     let open = || all.iter().filter(|summary| summary.status != Status::Infeasible);
     let bound = open().try_fold(f64::INFINITY, |least, summary| Some(least.min(summary.bound?)));
-    let status =
-        match (best.objective.is_some(), open().all(|summary| summary.status == Status::Optimal)) {
-            (true, true) => Status::Optimal,
-            (true, false) => Status::Feasible,
-            (false, true) => Status::Infeasible,
-            (false, false) => Status::Unknown,
-        };
+    let status = Status::of(
+        best.objective.is_some(),
+        open().all(|summary| summary.status == Status::Optimal),
+    );
     Summary::new(
         status,
         best.objective,

@@ -3,9 +3,7 @@
 mod layers;
 mod notation;
 mod onnx;
-mod sets;
 mod transformer;
-mod view;
 mod workload;
 
 pub use layers::from_layer;

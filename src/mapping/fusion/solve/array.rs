@@ -39,7 +39,7 @@ pub enum Step {
 
 /// A mapping of the inner levels, with its figures for the whole layer as if nothing above it were spatial.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Partial {
+pub struct PartialArray {
     /// The least tile that the level above must give it.
     pub shape: Shape,
     pub step: u32,
@@ -57,7 +57,7 @@ pub struct Partial {
 /// All that can lie under the buffer: each of `partials` under each of `last_spreads` that fits.
 #[derive(Default)]
 pub struct Array {
-    pub partials: Vec<Partial>,
+    pub partials: Vec<PartialArray>,
     pub spreads: Vec<Spread>,
     pub last_spreads: std::ops::Range<usize>,
     /// Each step, and the one before it.
@@ -79,7 +79,7 @@ pub struct Beam {
     pub max_steps: usize,
 }
 
-struct Builder<'a> {
+struct ArrayBuilder<'a> {
     layer: &'a Layer,
     machine: &'a Machine,
     goal: Goal,
@@ -91,9 +91,9 @@ struct Builder<'a> {
 }
 
 /// The partial mappings of each shape that no other dominates.
-type Cells = HashMap<Shape, Vec<Partial>>;
+type Cells = HashMap<Shape, Vec<PartialArray>>;
 
-impl Partial {
+impl PartialArray {
     pub fn energy(&self) -> f64 {
         self.energy - self.saved
     }
@@ -132,17 +132,24 @@ impl Array {
     ) -> Option<Self> {
         let top = machine.above_array();
         let children_left = machine.levels[..=top].iter().map(|it| it.children() as f64).product();
-        let mut builder =
-            Builder { layer, machine, goal, beam, stop, array: Self::default(), children_left };
+        let mut builder = ArrayBuilder {
+            layer,
+            machine,
+            goal,
+            beam,
+            stop,
+            array: Self::default(),
+            children_left,
+        };
         let computes = layer.computes();
-        let mut partials = vec![Partial {
+        let mut partials = vec![PartialArray {
             step: NO_STEP,
             energy: computes * machine.compute_energy * goal.per_picojoule,
             demands: std::array::from_fn(
                 |at| if at < layer.operands().len() { computes } else { 0.0 },
             ),
             cycles: if goal.counts_time() { computes } else { 0.0 },
-            ..Partial::default()
+            ..PartialArray::default()
         }];
         // The last spread is left to the caller, which prices its products without keeping them.
         let stores = |level: &usize| {
@@ -170,7 +177,7 @@ impl Array {
     }
 }
 
-impl Builder<'_> {
+impl ArrayBuilder<'_> {
     /// Lists the spatial loops that fit the children of a level.
     fn add_spreads(&mut self, level: usize) -> std::ops::Range<usize> {
         let (layer, storage) = (self.layer, &self.machine.levels[level]);
@@ -225,7 +232,7 @@ impl Builder<'_> {
             .product()
     }
 
-    fn spread(&mut self, level: usize, partials: Vec<Partial>) -> Option<Vec<Partial>> {
+    fn spread(&mut self, level: usize, partials: Vec<PartialArray>) -> Option<Vec<PartialArray>> {
         if self.machine.levels[level].children() == 1 {
             return Some(partials);
         }
@@ -246,7 +253,7 @@ impl Builder<'_> {
     }
 
     /// Stores each subset of the operands at a level, in each order.
-    fn store(&mut self, level: usize, partials: Vec<Partial>) -> Option<Vec<Partial>> {
+    fn store(&mut self, level: usize, partials: Vec<PartialArray>) -> Option<Vec<PartialArray>> {
         let (storage, operands) = (&self.machine.levels[level], self.layer.operands());
         let set_of = |is_in: &dyn Fn(usize) -> bool| {
             (0..operands.len())
@@ -274,7 +281,7 @@ impl Builder<'_> {
             }
             for partial in partials.iter().filter(|_| required & !stored == 0) {
                 let cycles = partial.ports.into_iter().fold(partial.cycles, f64::max);
-                let done = Partial { cycles, words: 0, ports: [0.0; PORTS], ..*partial };
+                let done = PartialArray { cycles, words: 0, ports: [0.0; PORTS], ..*partial };
                 self.insert(&mut finished, done, None);
             }
         }
@@ -287,7 +294,7 @@ impl Builder<'_> {
         &mut self,
         level: usize,
         operand: usize,
-        partials: &[Partial],
+        partials: &[PartialArray],
         cells: &mut Cells,
     ) -> Option<()> {
         let (layer, storage) = (self.layer, &self.machine.levels[level]);
@@ -314,7 +321,7 @@ impl Builder<'_> {
                 for run in slides.iter().filter_map(|&factor| lattice.times(shape, factor)) {
                     let fetched = layer.sliding_traffic(operand, shape, run);
                     if run == shape || fetched < layer.traffic(operand, shape) {
-                        let stored = Partial {
+                        let stored = PartialArray {
                             shape: run,
                             words,
                             ..self.through(storage, operand, partial, fetched)
@@ -337,9 +344,9 @@ impl Builder<'_> {
         &self,
         storage: &Storage,
         operand: usize,
-        partial: &Partial,
+        partial: &PartialArray,
         fetched: f64,
-    ) -> Partial {
+    ) -> PartialArray {
         let access = &self.layer.operands()[operand];
         let words = storage.words_per_value(access.bits) as f64;
         let accesses = |served: f64, fetched: f64, fresh: f64| Accesses {
@@ -359,7 +366,7 @@ impl Builder<'_> {
         next
     }
 
-    fn insert(&mut self, cells: &mut Cells, mut partial: Partial, step: Option<Step>) {
+    fn insert(&mut self, cells: &mut Cells, mut partial: PartialArray, step: Option<Step>) {
         let cell = cells.entry(partial.shape).or_default();
         if cell.iter().any(|known| known.dominates(&partial, self.children_left)) {
             return;
@@ -377,7 +384,7 @@ impl Builder<'_> {
     }
 
     /// The best of each size of tile, as if the next level that can, from `level`, served them.
-    fn narrow(&mut self, cells: Cells, level: usize) -> Vec<Partial> {
+    fn narrow(&mut self, cells: Cells, level: usize) -> Vec<PartialArray> {
         let (lattice, levels) = (&self.layer.lattice, &self.machine.levels[level..]);
         let price = |access: &super::layer::Access| {
             let server = levels.iter().find(|it| it.may_keep(access.design_tensor));
@@ -385,7 +392,7 @@ impl Builder<'_> {
             server.map_or(0.0, |it| it.energy(access.role, one)) * self.goal.per_picojoule
         };
         let prices: Vec<f64> = self.layer.operands().iter().map(price).collect();
-        let ranked = |partial: Partial| {
+        let ranked = |partial: PartialArray| {
             let children = self.children_left.min(lattice.count(partial.shape) as f64);
             let cycles = partial.ports.into_iter().fold(partial.cycles, f64::max) / children;
             let asked: f64 =

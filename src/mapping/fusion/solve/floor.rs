@@ -1,8 +1,8 @@
 //! Lower bounds: what a layer must cost on chip, what a tensor must cost off chip, and so what a
 //! partial mapping may cost if the whole is to beat the best one known.
 
-use super::array::{Array, Partial};
-use super::front::Cost;
+use super::array::{Array, PartialArray};
+use super::front::Usage;
 use super::lattice::Shape;
 use super::layer::Layer;
 use super::prices::{Goal, Prices, Pricing};
@@ -112,7 +112,7 @@ impl<const N: usize> Floor<N> {
 
     /// The least on-chip energy of a mapping of the array.
     #[inline]
-    pub fn energy_of(&self, array: &Partial) -> f64 {
+    pub fn energy_of(&self, array: &PartialArray) -> f64 {
         let served = self.on_chip.iter().zip(array.demands).map(|(line, demand)| line.at(demand));
         array.energy() + served.sum::<f64>()
     }
@@ -151,7 +151,7 @@ impl Allowance {
     }
 
     #[inline]
-    pub fn admits<const N: usize>(&self, cost: &Cost<N>) -> bool {
+    pub fn admits<const N: usize>(&self, cost: &Usage<N>) -> bool {
         self.bound(cost.energy, cost.array_cycles(), cost.longest())
             <= self.ceiling * (1.0 + ROUNDING)
     }

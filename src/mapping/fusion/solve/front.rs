@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Sub};
 /// The price of a partial mapping: its energy, and the cycles for which it holds each of `N`
 /// resources. The first resource is the array. With `N` = 0, time does not count.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Cost<const N: usize> {
+pub struct Usage<const N: usize> {
     pub energy: f64,
     pub cycles: [f64; N],
 }
@@ -14,7 +14,7 @@ pub struct Cost<const N: usize> {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Label<const N: usize> {
     pub words: u64,
-    pub cost: Cost<N>,
+    pub cost: Usage<N>,
 }
 
 /// Decides that one cost is no worse than another, however the mapping is completed.
@@ -29,13 +29,13 @@ pub struct Dominance {
     pub tolerance: f64,
 }
 
-impl<const N: usize> Default for Cost<N> {
+impl<const N: usize> Default for Usage<N> {
     fn default() -> Self {
         Self { energy: 0.0, cycles: [0.0; N] }
     }
 }
 
-impl<const N: usize> Add for Cost<N> {
+impl<const N: usize> Add for Usage<N> {
     type Output = Self;
 
     #[inline]
@@ -45,7 +45,7 @@ impl<const N: usize> Add for Cost<N> {
     }
 }
 
-impl<const N: usize> Sub for Cost<N> {
+impl<const N: usize> Sub for Usage<N> {
     type Output = Self;
 
     #[inline]
@@ -54,7 +54,7 @@ impl<const N: usize> Sub for Cost<N> {
     }
 }
 
-impl<const N: usize> Mul<f64> for Cost<N> {
+impl<const N: usize> Mul<f64> for Usage<N> {
     type Output = Self;
 
     #[inline]
@@ -63,7 +63,7 @@ impl<const N: usize> Mul<f64> for Cost<N> {
     }
 }
 
-impl<const N: usize> Cost<N> {
+impl<const N: usize> Usage<N> {
     /// The cycles of the busiest resource.
     #[inline]
     pub fn longest(&self) -> f64 {
@@ -93,12 +93,12 @@ impl<const N: usize> Label<N> {
 impl Dominance {
     /// A figure that is never less for a dominated cost.
     #[inline]
-    pub fn rank<const N: usize>(&self, cost: &Cost<N>) -> f64 {
+    pub fn rank<const N: usize>(&self, cost: &Usage<N>) -> f64 {
         cost.energy + self.cycle_price.1 * cost.longest()
     }
 
     #[inline(always)]
-    pub fn holds<const N: usize>(&self, better: &Cost<N>, worse: &Cost<N>) -> bool {
+    pub fn holds<const N: usize>(&self, better: &Usage<N>, worse: &Usage<N>) -> bool {
         let delay = (*better - *worse).longest();
         let price = if delay > 0.0 { self.cycle_price.1 } else { self.cycle_price.0 };
         let slack = if self.tolerance > 0.0 { self.tolerance * self.rank(worse) } else { 0.0 };
@@ -111,7 +111,7 @@ impl Dominance {
         &self,
         set: &mut Vec<T>,
         item: T,
-        cost: impl Fn(&T) -> &Cost<N>,
+        cost: impl Fn(&T) -> &Usage<N>,
     ) -> bool {
         if set.iter().rev().any(|known| self.holds(cost(known), cost(&item))) {
             return false;
@@ -126,7 +126,7 @@ impl Dominance {
 pub struct Joiner<const N: usize> {
     dominance: Dominance,
     /// For each of two fronts, the costs that no other in as little space has beaten so far.
-    active: [Vec<Cost<N>>; 2],
+    active: [Vec<Usage<N>>; 2],
 }
 
 impl<const N: usize> Joiner<N> {

@@ -54,7 +54,7 @@ pub struct Best {
     bound: f64,
 }
 
-pub struct Outcome {
+pub struct Optima {
     pub fused: Best,
     pub unfused: Best,
     pub evaluations: u64,
@@ -87,12 +87,7 @@ impl Best {
     }
 
     pub fn status(&self) -> Status {
-        match (self.found.is_some(), self.is_proved()) {
-            (true, true) => Status::Optimal,
-            (true, false) => Status::Feasible,
-            (false, true) => Status::Infeasible,
-            (false, false) => Status::Unknown,
-        }
+        Status::of(self.found.is_some(), self.is_proved())
     }
 
     /// The share of the best mapping's value that none gets below.
@@ -138,13 +133,13 @@ pub fn search(
     machine: &Machine,
     objective: Objective,
     monitor: &Monitor,
-) -> Result<Outcome> {
+) -> Result<Optima> {
     check_objective(objective)?;
     let structure = Structure::new(cascade, machine)?;
     let mut search = Search::new(&structure, machine, Goal::new(objective, machine), monitor);
     search.run();
     let Search { fused, unfused, evaluations, .. } = search;
-    Ok(Outcome { fused, unfused, evaluations, layers: structure.layers.len() })
+    Ok(Optima { fused, unfused, evaluations, layers: structure.layers.len() })
 }
 
 /// The unfused and the fused curve, and whether the fused one is proved. `None` if time ran out.

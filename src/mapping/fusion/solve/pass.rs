@@ -3,14 +3,14 @@
 use super::Search;
 use super::array::{Array, Beam};
 use super::floor::{Allowance, Floor};
-use super::front::{Cost, Dominance, Label};
+use super::front::{Dominance, Label, Usage};
 use super::lattice::Shape;
 use super::prices::Pricing;
 use super::schedule::{Schedule, Scope};
 use super::solver::Solver;
 use super::span::Structure;
 use super::states::{Grain, Setting};
-use super::table::Table;
+use super::table::ArrayTable;
 use super::trace::trace;
 use crate::base::monitor::Stop;
 use crate::mapping::fusion::cascade::Role;
@@ -79,7 +79,7 @@ impl Search<'_> {
             Dominance { cycle_price: cycle_prices(&whole, proves), tolerance: effort.tolerance };
         let tables = self.for_each_layer(|index, stop| {
             let parts = (&structure.layers[index], &arrays[index], &floors[index]);
-            Table::new(parts, &pricing, dominance, whole, stop)
+            ArrayTable::new(parts, &pricing, dominance, whole, stop)
         })?;
         let grain = if proves { Grain::Down(effort.grain) } else { Grain::Up(effort.grain) };
         let setting = Setting { structure, machine, floors, tables, grain };
@@ -149,7 +149,7 @@ impl Search<'_> {
         let (mut floors, mut tables) = (Vec::new(), Vec::new());
         for (layer, array) in structure.layers.iter().zip(&arrays) {
             let floor = Floor::new(layer, array, &pricing, stop)?;
-            tables.push(Table::new((layer, array, &floor), &pricing, dominance, whole, stop)?);
+            tables.push(ArrayTable::new((layer, array, &floor), &pricing, dominance, whole, stop)?);
             floors.push(floor);
         }
         let setting = Setting { structure, machine, floors, tables, grain: Grain::Up(1) };
@@ -194,7 +194,7 @@ fn cascade_floor<const N: usize>(
     on_chip: fn(&Floor<N>, Shape) -> [f64; 2],
 ) -> Allowance {
     let (goal, start_cycles) = (pricing.goal, pricing.machine.start_cycles);
-    let (cascade, mut rest, mut ports) = (structure.cascade, [0.0; 2], Cost::<N>::default());
+    let (cascade, mut rest, mut ports) = (structure.cascade, [0.0; 2], Usage::<N>::default());
     for (index, einsum) in cascade.einsums.iter().enumerate() {
         let (layer, floor) = (structure.layer(index), &floors[structure.members[index].layer]);
         let (whole, repeats) = (layer.lattice.whole(), einsum.repeats as f64);

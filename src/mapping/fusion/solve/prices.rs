@@ -1,6 +1,6 @@
 //! What a search minimises, and what each value that moves adds to it.
 
-use super::front::Cost;
+use super::front::Usage;
 use super::layer::{Access, Layer};
 use crate::mapping::fusion::machine::{Accesses, Machine, PORTS};
 
@@ -38,14 +38,14 @@ impl Goal {
 /// A cost that is linear in the values moved.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tariff<const N: usize> {
-    pub per_value: Cost<N>,
+    pub per_value: Usage<N>,
     /// Negative: what an output saves because its first updates need no read.
-    pub once: Cost<N>,
+    pub once: Usage<N>,
 }
 
 impl<const N: usize> Tariff<N> {
     #[inline]
-    pub fn of(&self, values: f64) -> Cost<N> {
+    pub fn of(&self, values: f64) -> Usage<N> {
         self.per_value * values + self.once
     }
 }
@@ -69,7 +69,7 @@ pub struct Pricing<'a, const N: usize> {
 
 impl<const N: usize> Pricing<'_, N> {
     /// The cost of accesses to the buffer or the outermost level, counted in values.
-    fn charge(&self, level: usize, access: &Access, values: Accesses) -> Cost<N> {
+    fn charge(&self, level: usize, access: &Access, values: Accesses) -> Usage<N> {
         let storage = &self.machine.levels[level];
         let mut energy = storage.energy(access.role, values) * self.goal.per_picojoule;
         if level == self.machine.off_chip() {
@@ -78,14 +78,14 @@ impl<const N: usize> Pricing<'_, N> {
         let mut cycles = [0.0; RESOURCES];
         cycles[first_port(self.machine, level)..][..PORTS]
             .copy_from_slice(&storage.cycles(access.design_tensor, values));
-        Cost { energy, cycles: self.resources.map(|each| cycles[each]) }
+        Usage { energy, cycles: self.resources.map(|each| cycles[each]) }
             * storage.words_per_value(access.bits) as f64
     }
 
     pub fn prices(&self, layer: &Layer, operand: usize) -> Prices<N> {
         let access = &layer.operands()[operand];
         let (buffer, off_chip) = (self.machine.above_array(), self.machine.off_chip());
-        let tariff = |cost: &dyn Fn(f64, f64) -> Cost<N>| Tariff {
+        let tariff = |cost: &dyn Fn(f64, f64) -> Usage<N>| Tariff {
             per_value: cost(1.0, 0.0),
             once: cost(0.0, layer.size(operand)),
         };
@@ -102,7 +102,7 @@ impl<const N: usize> Pricing<'_, N> {
     }
 
     /// The cost of keeping the array busy.
-    pub fn array(&self, energy: f64, cycles: f64) -> Cost<N> {
-        Cost { energy, cycles: self.resources.map(|each| if each == 0 { cycles } else { 0.0 }) }
+    pub fn array(&self, energy: f64, cycles: f64) -> Usage<N> {
+        Usage { energy, cycles: self.resources.map(|each| if each == 0 { cycles } else { 0.0 }) }
     }
 }

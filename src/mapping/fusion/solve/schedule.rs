@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::front::{Cost, Dominance, Joiner, Label};
+use super::front::{Dominance, Joiner, Label, Usage};
 use super::solver::Solver;
 use super::span::Operands;
 use super::states::State;
@@ -140,7 +140,7 @@ impl<const N: usize> Schedule<N> {
         };
         let lasts = |tensor: &usize| cascade.tensors[*tensor].users.last() >= Some(&einsums.end);
         let label =
-            Label { words: waiting.iter().map(|&it| words(it)).sum(), cost: Cost::default() };
+            Label { words: waiting.iter().map(|&it| words(it)).sum(), cost: Usage::default() };
         let mut options: Vec<(Vec<usize>, Operands, Label<N>)> = vec![(Vec::new(), 0, label)];
         for used in &solver.contexts.get(context).span.uses {
             let (einsum, operand) = (einsums.start + used.first.0, used.first.1);
@@ -151,7 +151,7 @@ impl<const N: usize> Schedule<N> {
                 let (tensor, (layer, floor, _)) =
                     (&cascade.tensors[index], setting.layer_of(einsum));
                 let cost = match used.is_produced {
-                    true if !tensor.persists => Cost::default(),
+                    true if !tensor.persists => Usage::default(),
                     true => floor.prices[operand].fetch.of(layer.size(operand)),
                     false => floor.prices[operand].fetch.of(tensor.size as f64),
                 };
@@ -210,7 +210,7 @@ impl<const N: usize> Schedule<N> {
         let finish = |&label: &Label<N>| {
             let Label { words, cost } = label.under(block.waiting);
             let cycles = if N == 0 { 0.0 } else { cost.longest() + machine.start_cycles };
-            let cost = Cost { energy: cost.energy, cycles: [cycles] } * repeats;
+            let cost = Usage { energy: cost.energy, cycles: [cycles] } * repeats;
             let whole = Label { words: if self.scope.is_curve { words } else { 0 }, cost };
             (words <= machine.buffer_capacity()).then_some((label, whole))
         };

@@ -11,7 +11,7 @@ use super::front::Label;
 use super::lattice::Shape;
 use super::layer::{Access, Layer};
 use super::span::{Operands, Structure};
-use super::table::{Table, layer_allowance, layer_floor};
+use super::table::{ArrayTable, layer_allowance, layer_floor};
 use crate::mapping::fusion::machine::Machine;
 use crate::mapping::spec::names::{has, members};
 
@@ -65,16 +65,16 @@ pub struct Setting<'a, const N: usize> {
     pub structure: &'a Structure<'a>,
     pub machine: &'a Machine,
     pub floors: Vec<Floor<N>>,
-    pub tables: Vec<Table<N>>,
+    pub tables: Vec<ArrayTable<N>>,
     pub grain: Grain,
 }
 
 impl<const N: usize> Setting<'_, N> {
-    pub fn layer(&self, layer: usize) -> (&Layer, &Floor<N>, &Table<N>) {
+    pub fn layer(&self, layer: usize) -> (&Layer, &Floor<N>, &ArrayTable<N>) {
         (&self.structure.layers[layer], &self.floors[layer], &self.tables[layer])
     }
 
-    pub fn layer_of(&self, einsum: usize) -> (&Layer, &Floor<N>, &Table<N>) {
+    pub fn layer_of(&self, einsum: usize) -> (&Layer, &Floor<N>, &ArrayTable<N>) {
         self.layer(self.structure.members[einsum].layer)
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::array::Array;
 use super::floor::{Allowance, Floor};
-use super::front::{Cost, Dominance};
+use super::front::{Dominance, Usage};
 use super::lattice::Shape;
 use super::layer::Layer;
 use super::prices::Pricing;
@@ -13,14 +13,14 @@ use crate::mapping::spec::names::{has, members};
 
 /// One mapping of the array, by its index in the [`Array`]'s partial mappings and spreads.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry<const N: usize> {
-    pub cost: Cost<N>,
+pub struct PricedArray<const N: usize> {
+    pub cost: Usage<N>,
     pub partial: u32,
     pub spread: u32,
 }
 
-pub struct Table<const N: usize> {
-    entries: Vec<Entry<N>>,
+pub struct ArrayTable<const N: usize> {
+    entries: Vec<PricedArray<N>>,
     /// By set of held operands, then by shape; empty for a set that is forbidden or too dear.
     cells: Vec<Vec<Range<u32>>>,
     /// No larger tile makes the array cheaper.
@@ -29,7 +29,7 @@ pub struct Table<const N: usize> {
     pub holdable: u32,
 }
 
-impl<const N: usize> Table<N> {
+impl<const N: usize> ArrayTable<N> {
     /// `whole` is the allowance of the whole cascade. `None` if time ran out.
     pub fn new(
         (layer, array, floor): (&Layer, &Array, &Floor<N>),
@@ -50,7 +50,7 @@ impl<const N: usize> Table<N> {
             sets.map(|held| (held, layer_allowance(layer, floor, held, whole))).collect();
         let on_chip = whole.without(floor.at(lattice.whole()), layer.signature.repeats);
 
-        let mut found: Vec<Vec<Vec<Entry<N>>>> = vec![Vec::new(); 1 << count];
+        let mut found: Vec<Vec<Vec<PricedArray<N>>>> = vec![Vec::new(); 1 << count];
         for (index, partial) in array.partials.iter().enumerate() {
             for spread in array.last_spreads.clone() {
                 let Some(wider) = partial.spread(layer, &array.spreads[spread]) else { continue };
@@ -67,7 +67,8 @@ impl<const N: usize> Table<N> {
                     if allowance.admits(&cost) {
                         let cells = &mut found[*held as usize];
                         cells.resize(lattice.len(), Vec::new());
-                        let entry = Entry { cost, partial: index as u32, spread: spread as u32 };
+                        let entry =
+                            PricedArray { cost, partial: index as u32, spread: spread as u32 };
                         dominance
                             .insert(&mut cells[wider.shape as usize], entry, |entry| &entry.cost);
                     }
@@ -81,9 +82,10 @@ impl<const N: usize> Table<N> {
     }
 
     /// Gives each shape the mappings of its divisors too.
-    fn add_set(&mut self, layer: &Layer, found: Vec<Vec<Entry<N>>>, dominance: Dominance) {
+    fn add_set(&mut self, layer: &Layer, found: Vec<Vec<PricedArray<N>>>, dominance: Dominance) {
         let lattice = &layer.lattice;
-        let (mut cells, mut best): (Vec<Range<u32>>, Vec<Entry<N>>) = (Vec::new(), Vec::new());
+        let (mut cells, mut best): (Vec<Range<u32>>, Vec<PricedArray<N>>) =
+            (Vec::new(), Vec::new());
         for (shape, own) in (0..).zip(found) {
             let digits = lattice.digits.iter().filter(|digit| lattice.exceeds(shape, 0, digit));
             // The cell that `best` is a copy of, which this shape can then share.
@@ -114,11 +116,11 @@ impl<const N: usize> Table<N> {
         self.cells.push(cells);
     }
 
-    fn in_range(&self, range: &Range<u32>) -> &[Entry<N>] {
+    fn in_range(&self, range: &Range<u32>) -> &[PricedArray<N>] {
         &self.entries[range.start as usize..range.end as usize]
     }
 
-    pub fn at(&self, shape: Shape, held: u32) -> &[Entry<N>] {
+    pub fn at(&self, shape: Shape, held: u32) -> &[PricedArray<N>] {
         self.cells[held as usize].get(shape as usize).map_or(&[], |range| self.in_range(range))
     }
 }

@@ -9,7 +9,7 @@ use super::schedule::Schedule;
 use super::solver::Solver;
 use super::span::Use;
 use super::states::{Action, State};
-use crate::mapping::fusion::nest::{Nest, Node};
+use crate::mapping::fusion::nest::{Nest, TreeNode};
 use crate::mapping::spec::Axis;
 use crate::mapping::spec::divisors::gcd;
 
@@ -34,7 +34,7 @@ pub fn trace<const N: usize>(
         (Tracer { solver, arrays, extents }, Nest::of(0..cascade.einsums.len()));
     for (block, label) in blocks {
         let einsums = block.einsums.start..root.einsums.end;
-        let store = |&tensor: &usize| Node::Store {
+        let store = |&tensor: &usize| TreeNode::Store {
             tensor,
             level,
             einsums: einsums.clone(),
@@ -110,7 +110,7 @@ impl<const N: usize> Tracer<'_, '_, N> {
             [used.first.1]
             .tensor;
         let level = setting.machine.above_array();
-        nest.nodes.push(Node::Store { tensor, level, einsums: einsums.clone(), slides: false });
+        nest.nodes.push(TreeNode::Store { tensor, level, einsums: einsums.clone(), slides: false });
     }
 
     /// Stores an operand with a tile of `shape`. A loop that is needed to get there is one that it slides in.
@@ -122,7 +122,7 @@ impl<const N: usize> Tracer<'_, '_, N> {
             .tensor;
         let slides = !run.nodes.is_empty();
         nest.nodes.append(&mut run.nodes);
-        nest.nodes.push(Node::Store { tensor, level, einsums: nest.einsums.clone(), slides });
+        nest.nodes.push(TreeNode::Store { tensor, level, einsums: nest.einsums.clone(), slides });
     }
 
     fn array(

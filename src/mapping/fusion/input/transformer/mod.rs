@@ -1,12 +1,14 @@
 //! A language model as a cascade: one block of each kind, repeated, and then the head.
 
+mod mixers;
+
 use std::collections::HashMap;
 
 use super::notation::{self, Written};
 use crate::Result;
-use crate::base::error::bail;
+use crate::base::error::ensure;
 use crate::llm::Model;
-use crate::llm::model::{Attention, Experts, Layer, Mixer, Projections, Reach};
+use crate::llm::model::{Experts, Layer, Mixer};
 use crate::mapping::fusion::cascade::{Cascade, Einsum, Operand, Rank, Role};
 
 const ELEMENTWISE: &str = "one operation for each value";
@@ -22,7 +24,7 @@ pub struct Batch {
     pub is_decode: bool,
 }
 
-struct Block<'a> {
+struct BlockWriter<'a> {
     cascade: &'a mut Cascade,
     batch: Batch,
     prefix: String,
@@ -37,7 +39,7 @@ pub fn cascade(model: &Model, batch: Batch) -> Result<Cascade> {
     let sizes =
         HashMap::from([("b", batch.sequences), ("m", new_tokens), ("d", model.hidden.into())]);
     let mut block =
-        Block { cascade: &mut cascade, batch, prefix: String::new(), repeats: 1, sizes };
+        BlockWriter { cascade: &mut cascade, batch, prefix: String::new(), repeats: 1, sizes };
     let repeats =
         |kind: usize| model.layers.iter().filter(|&&it| usize::from(it) == kind).count() as u64;
     let kinds: Vec<_> = model.kinds.iter().enumerate().filter(|kind| repeats(kind.0) > 0).collect();
@@ -58,7 +60,7 @@ pub fn cascade(model: &Model, batch: Batch) -> Result<Cascade> {
     Ok(cascade)
 }
 
-impl Block<'_> {
+impl BlockWriter<'_> {
     fn set(&mut self, sizes: &[(&'static str, u32)]) {
         self.sizes.extend(sizes.iter().map(|&(name, size)| (name, u64::from(size))));
     }
@@ -70,6 +72,11 @@ impl Block<'_> {
     fn persist(&mut self, name: &str) {
         let tensor = self.tensor(name);
         self.cascade.tensors[tensor].persists = true;
+    }
+
+    fn note(&mut self, note: &str) {
+        let notes = &mut self.cascade.notes;
+        notes.extend(notes.iter().all(|known| known != note).then(|| note.into()));
     }
 
     /// The second input of a product is its weight.
@@ -112,19 +119,17 @@ impl Block<'_> {
     }
 
     fn layer(&mut self, layer: &Layer) -> Result<()> {
+        ensure!(layer.own_input == 0, "embeddings for each layer cannot be mapped");
         let mut stream = "X";
-        match layer.mixer {
-            _ if layer.own_input > 0 => bail!("embeddings for each layer cannot be mapped"),
-            Mixer::Recurrent(_) => bail!(
-                "Mamba and linear attention cannot be mapped from a config; write their einsums"
-            ),
-            Mixer::None => {}
-            Mixer::Attention(attention) => {
-                self.norm("Xn[b, m, d] = X[b, m, d]")?;
-                self.attention(&attention)?;
-                self.elementwise("residual", "H[b, m, d] = X[b, m, d] + Z[b, m, d]")?;
-                stream = "H";
+        if layer.mixer != Mixer::None {
+            self.norm("Xn[b, m, d] = X[b, m, d]")?;
+            match &layer.mixer {
+                Mixer::Attention(attention) => self.attention(attention)?,
+                Mixer::Recurrent(recurrent) => self.recurrence(recurrent)?,
+                Mixer::None => {}
             }
+            self.elementwise("residual", "H[b, m, d] = X[b, m, d] + Z[b, m, d]")?;
+            stream = "H";
         }
         if layer.mlp == 0 && layer.experts.is_none() {
             return Ok(());
@@ -196,106 +201,5 @@ impl Block<'_> {
     fn rearranged(&mut self, name: &str) {
         let tensor = self.tensor(name);
         self.cascade.tensors[tensor].follows = self.cascade.einsums.len().checked_sub(1);
-    }
-
-    fn attention(&mut self, attention: &Attention) -> Result<()> {
-        let Attention { heads, kv_heads, key_size, value_size, .. } = *attention;
-        let tokens = self.batch.tokens;
-        let keys = match attention.reach {
-            Reach::All if attention.indexer.is_none() => tokens,
-            Reach::Window(most) | Reach::Chunk(most) => tokens.min(most.into()),
-            _ => bail!(
-                "sparse and compressed attention cannot be mapped from a config; write their einsums"
-            ),
-        };
-        self.sizes.insert("p", keys);
-        self.set(&[
-            ("g", kv_heads),
-            ("r", heads.div_ceil(kv_heads)),
-            ("e", key_size),
-            ("f", value_size),
-        ]);
-        self.cascade.count(
-            "rotary embedding, mask",
-            self.repeats,
-            "free; masked scores are computed too",
-        );
-        // Where the keys and values of a query's `p` earlier tokens are.
-        let (cache, rank) = match (self.batch.is_decode, keys < tokens) {
-            (true, _) => ("cache", "p"),
-            (false, true) => ("", "M: m + p"),
-            (false, false) => ("", "M: p"),
-        };
-        let mut output = "O";
-        match attention.projections {
-            Projections::SharedEntry { .. } => {
-                bail!("compressed attention cannot be mapped from a config; write its einsums")
-            }
-            Projections::Latent { query_rank, kv_rank, rope_size } => {
-                self.set(&[("g", 1), ("r", heads), ("q", query_rank), ("l", kv_rank + rope_size)]);
-                return self.latent_attention(query_rank > 0, rank);
-            }
-            Projections::Grouped { output_gate, kv_matrices } => {
-                let made = [
-                    "K[b, m, g, e] = Xn[b, m, d] * Wk[d, g, e]",
-                    "V[b, m, g, f] = Xn[b, m, d] * Wv[d, g, f]",
-                ];
-                for text in made.into_iter().take(kv_matrices as usize) {
-                    self.add(text)?;
-                    self.persist(&text[..1]);
-                }
-                let values = if kv_matrices == 1 {
-                    format!("K{cache}[b, {rank}, g, E: f]")
-                } else {
-                    format!("V{cache}[b, {rank}, g, f]")
-                };
-                self.add("Q[b, m, g, r, e] = Xn[b, m, d] * Wq[d, g, r, e]")?;
-                self.scores(&format!("Q[b, m, g, r, e] * K{cache}[b, {rank}, g, e]"))?;
-                self.add(&format!("O[b, m, g, r, f] = A[b, m, g, r, p] * {values}"))?;
-                if output_gate {
-                    self.add("Og[b, m, g, r, f] = Xn[b, m, d] * Wog[d, g, r, f]")?;
-                    self.elementwise(
-                        "output gate",
-                        "Gated[b, m, g, r, f] = O[b, m, g, r, f] Og[b, m, g, r, f]",
-                    )?;
-                    output = "Gated";
-                }
-            }
-        }
-        self.add(&format!("Z[b, m, d] = {output}[b, m, g, r, f] * Wo[g, r, f, d]"))
-    }
-
-    /// A prompt expands the latents to keys and values. Decoding absorbs both matrices instead.
-    fn latent_attention(&mut self, has_query_latent: bool, rank: &str) -> Result<()> {
-        self.cascade
-            .notes
-            .push("the rotary part of a latent is counted like the rest of it".into());
-        self.add("C[b, m, l] = Xn[b, m, d] * Wc[d, l]")?;
-        self.persist("C");
-        if !self.batch.is_decode {
-            self.add("K[b, m, r, e] = C[b, m, l] * Wk[l, r, e]")?;
-            self.add("V[b, m, r, f] = C[b, m, l] * Wv[l, r, f]")?;
-        }
-        if has_query_latent {
-            self.add("Cq[b, m, q] = Xn[b, m, d] * Wcq[d, q]")?;
-            self.add("Q[b, m, r, e] = Cq[b, m, q] * Wq[q, r, e]")?;
-        } else {
-            self.add("Q[b, m, r, e] = Xn[b, m, d] * Wq[d, r, e]")?;
-        }
-        if self.batch.is_decode {
-            self.add("Ql[b, m, r, l] = Q[b, m, r, e] * Wk[l, r, e]")?;
-            self.scores("Ql[b, m, r, l] * Ccache[b, p, l]")?;
-            self.add("Ol[b, m, r, l] = A[b, m, g, r, p] * Ccache[b, p, l]")?;
-            self.add("O[b, m, r, f] = Ol[b, m, r, l] * Wv[l, r, f]")?;
-        } else {
-            self.scores(&format!("Q[b, m, r, e] * K[b, {rank}, r, e]"))?;
-            self.add(&format!("O[b, m, r, f] = A[b, m, g, r, p] * V[b, {rank}, r, f]"))?;
-        }
-        self.add("Z[b, m, d] = O[b, m, r, f] * Wo[r, f, d]")
-    }
-
-    fn scores(&mut self, product: &str) -> Result<()> {
-        self.add(&format!("S[b, m, g, r, p] = {product}"))?;
-        self.elementwise("softmax", "A[b, m, g, r, p] = S[b, m, g, r, p]")
     }
 }
