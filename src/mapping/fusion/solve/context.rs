@@ -156,7 +156,9 @@ impl<const N: usize> Context<N> {
         let mut loops: SmallVec<[usize; 8]> = SmallVec::new();
         for (index, shared) in span.loops.iter().enumerate() {
             let is_left = shared.parts.iter().zip(tiles).all(|(part, tile)| tile.0 & part.1 > 0);
-            if is_left && !loops.iter().any(|&earlier| span.loops[earlier].is_like(shared)) {
+            let stands_in =
+                |&earlier: &usize| span.loops[earlier].is_like(shared, setting.is_rough);
+            if is_left && !loops.iter().any(stands_in) {
                 loops.push(index);
             }
         }

@@ -193,10 +193,11 @@ impl<'a> Search<'a> {
             let is_quick = is_first && !is_plain || arrays.iter().any(Array::can_widen);
             let (known, had_mapping) = (self.resources.len(), self.unfused.found.is_some());
             let tolerance = if is_quick { QUICK_TOLERANCE } else { 0.0 };
-            self.priced_pass(
-                &arrays,
-                Effort { tolerance, grain: if is_first { first_grain } else { grain } },
-            )?;
+            let grain_now = if is_first { first_grain } else { grain };
+            let effort = Effort { tolerance, grain: grain_now, is_rough: is_first && is_quick };
+            // A quick pass that runs out of memory leaves a lower ceiling for the next.
+            let is_done = self.priced_pass(&arrays, effort).is_some();
+            (is_done || is_quick && self.monitor.proceed(self.progress())).then_some(())?;
             let is_new = self.resources.len() > known
                 || !had_mapping && self.unfused.found.is_some() && self.goal.is_product;
             if !is_quick && !is_new {

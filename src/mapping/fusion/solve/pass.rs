@@ -16,7 +16,8 @@ use crate::base::monitor::Stop;
 use crate::mapping::fusion::cascade::Role;
 
 /// Blocks of up to so many einsums are tried first, and then of twice as many, and so on.
-const FIRST_LONGEST: usize = 4;
+const FIRST_LONGEST: usize = 2;
+const QUICK_LONGEST: usize = 8;
 /// The steps of the arrays of all layers, and the least and most for one; each takes about 60 bytes.
 const ALL_STEPS: usize = 8_000_000;
 const LAYER_STEPS: (usize, usize) = (100_000, 1_200_000);
@@ -28,6 +29,8 @@ pub struct Effort {
     pub tolerance: f64,
     /// Words of the buffer that count as one.
     pub grain: u64,
+    /// Whether shared loops take each variable's primes in one order only.
+    pub is_rough: bool,
 }
 
 impl Search<'_> {
@@ -82,7 +85,8 @@ impl Search<'_> {
             ArrayTable::new(parts, &pricing, dominance, whole, stop)
         })?;
         let grain = if proves { Grain::Down(effort.grain) } else { Grain::Up(effort.grain) };
-        let setting = Setting { structure, machine, floors, tables, grain };
+        let setting =
+            Setting { structure, machine, floors, tables, grain, is_rough: effort.is_rough };
         let mut solver = Solver::new(&setting, (whole, dominance), (self.monitor, self.progress()));
         let outcome = self.lengthen(&mut solver, arrays, proves, effort);
         self.evaluations = solver.progress.evaluations;
@@ -122,7 +126,7 @@ impl Search<'_> {
             solver.progress =
                 crate::Progress { evaluations: solver.progress.evaluations, ..self.progress() };
             if longest > 0
-                && (!schedule.has_longer || effort.tolerance > 0.0 && longest > FIRST_LONGEST)
+                && (!schedule.has_longer || effort.tolerance > 0.0 && longest >= QUICK_LONGEST)
             {
                 break;
             }
@@ -152,7 +156,8 @@ impl Search<'_> {
             tables.push(ArrayTable::new((layer, array, &floor), &pricing, dominance, whole, stop)?);
             floors.push(floor);
         }
-        let setting = Setting { structure, machine, floors, tables, grain: Grain::Up(1) };
+        let setting =
+            Setting { structure, machine, floors, tables, grain: Grain::Up(1), is_rough: false };
         let mut solver = Solver::new(&setting, (whole, dominance), (self.monitor, self.progress()));
         let mut solve = |longest| Schedule::solve(&mut solver, Scope { longest, is_curve: true });
         let unfused = solve(0)?.front().to_vec();

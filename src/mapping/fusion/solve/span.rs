@@ -303,9 +303,11 @@ fn agree(einsums: &[Einsum], pairs: &[Pair], chosen: &[Option<usize>]) -> bool {
 }
 
 impl SharedLoop {
-    /// Whether it cuts the same dimension of every layer as another does.
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.parts.iter().zip(&other.parts).all(|(own, other)| own.2.unit == other.2.unit)
+    /// Whether it cuts the same dimension of every layer as another does, by the same prime or by any.
+    pub fn is_like(&self, other: &Self, by_any_prime: bool) -> bool {
+        let mut digits = self.parts.iter().zip(&other.parts).map(|(own, other)| (own.2, other.2));
+        (by_any_prime || self.prime == other.prime)
+            && digits.all(|(a, b)| a.dimension == b.dimension)
     }
 }
 

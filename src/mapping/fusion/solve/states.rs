@@ -67,6 +67,7 @@ pub struct Setting<'a, const N: usize> {
     pub floors: Vec<Floor<N>>,
     pub tables: Vec<ArrayTable<N>>,
     pub grain: Grain,
+    pub is_rough: bool,
 }
 
 impl<const N: usize> Setting<'_, N> {
