@@ -111,3 +111,63 @@ fn a_gap_in_the_tables_is_estimated_and_named() {
     let sources = evaluation.outcome.unwrap().levels.into_iter().map(|level| level.energy_source);
     assert!(sources.eq([EnergySource::Table, EnergySource::Estimate]));
 }
+
+#[test]
+fn a_designs_own_tables_price_its_cells_and_converters() {
+    let design = "
+problem: {shape: gemm_ABZ, instance: {M: 1, N: 1, K: 4}}
+mapping: [{target: Buffer, type: spatial, factors: K=4}, {target: Cell, type: dataspace, keep_only: [B]}]
+architecture:
+  version: 0.3
+  subtree:
+  - name: chip
+    attributes: {technology: 32nm}
+    local:
+    - {name: Buffer, class: SRAM, attributes: {depth: 64, width: 16, network_read: Converters}}
+    - name: Converters
+      class: SimpleMulticast
+      subclass: converters
+      attributes: {datawidth: 16, action_name: transfer, multicast_factor_argument: targets}
+    subtree:
+    - name: PE[0..3]
+      local:
+      - {name: Cell, class: cell_storage, attributes: {depth: 1, width: 16}}
+      - {name: MAC, class: compute, subclass: cell, attributes: {states: STATES}}
+compound_components:
+  classes:
+  - name: cell_storage
+    subcomponents: [{name: cell, class: cell, attributes: {states: 2}}]
+    actions: [{name: read, subcomponents: [{name: cell, actions: [{name: idle}]}]}]
+  - name: converters
+    attributes: {columns: 4}
+    subcomponents: [{name: one, class: DAC}]
+    actions:
+    - name: transfer
+      arguments: {targets: 1..columns}
+      subcomponents: [{name: one, actions: [{name: convert, action_share: targets}]}]";
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [
+        ("own.table.yaml", "{name: own, technology: 32nm, accuracy: 100, path_to_data_dir: .}"),
+        (
+            "cell.csv",
+            "technology,states,action,energy,area,comment\r\n32nm,1,compute,9,9,\r\n32nm,2,compute,1.5E-1,3,pJ\r\n32nm,2,mac_random,1.5E-1,3,\r\n32nm,2,mac_gated,0,3,",
+        ),
+        ("DAC.csv", "Action;Energy;Area\nconvert;2;100"),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let load = |states: &str| {
+        let mut inputs = plansmith::mapping::Inputs::new();
+        inputs.text("design", design).define("STATES", states);
+        inputs.file(folder.path().join("own.table.yaml")).load()
+    };
+    let evaluation = load("2").unwrap().evaluate_given().unwrap();
+    assert!(evaluation.warnings.iter().any(|each| each.contains("Cell has no `write`")));
+    let cost = evaluation.outcome.unwrap();
+    assert_eq!(cost.compute_energy_pj, 4.0 * 0.15);
+    // Four words of each operand go to one cell each, and one of the output to all four.
+    let networks: f64 = cost.levels.iter().map(|level| level.network_pj).sum();
+    assert_eq!(networks, 8.0 * 2.0 + 4.0 * 2.0);
+    let message = load("3").unwrap_err().to_string();
+    assert!(message.contains("cannot estimate MAC: no row in the tables of `cell`"), "{message}");
+}

@@ -235,3 +235,41 @@ fn huge_counts_are_exact_or_refused() {
     assert_eq!(cost.levels[0].tensors[2].reads, size.pow(3) - size.pow(2));
     assert_eq!(load(&[ARCH, &layer(size * 4)]).unwrap_err().kind(), ErrorKind::Limit);
 }
+
+#[test]
+fn templates_import_and_extend_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        Problem::load([folder.path().join(name)])
+    };
+    let library = "{% set unit = 4 %}{% macro size(n) %}{{ (n * unit) | int }}{% endmacro %}";
+    let _ = write("sizes.jinja", library);
+    let base = "
+arch: {arithmetic: {name: MAC}, storage: [{name: Buffer}]}
+problem:
+  shape: gemm_ABZ
+  instance: { {% block sizes %}M: {{ rows | default(2) }}{% endblock %}, K: {% block depth %}3{% endblock %} }";
+    let _ = write("base.yaml", base);
+    let middle = "{% extends 'base.yaml' %}{% import 'sizes.jinja' as sizes %}
+        unused: {% block sizes %}{{ super() }}, N: {{ sizes.size(5) | trim }}{% endblock %}";
+    assert_eq!(write("middle.yaml", middle).unwrap().workload().sizes(), [2, 20, 3]);
+    let leaf = "{% extends 'middle.yaml' %}{% from 'sizes.jinja' import size as times_four %}
+        {% set rows = 7 %}{% block depth %}{% for n in [2] %}{{ times_four(n) }}{% endfor %}{% endblock %}";
+    assert_eq!(write("leaf.yaml", leaf).unwrap().workload().sizes(), [7, 20, 8]);
+
+    let _ = write("notes.txt", "");
+    let doubling = "{% set ns = namespace(a=[0]) %}{% for _ in range(30) %}{% set ns.a = [ns.a, ns.a] %}{% endfor %}{{ ns.a }}";
+    let _ = write("doubling.jinja", doubling);
+    for (text, cause) in [
+        ("{% extends 'bad.yaml' %}", "nested includes"),
+        ("{% import 'notes.txt' as notes %}", "only design files"),
+        ("{% import 'sizes' ~ '.jinja' as sizes %}", "a path in quotes"),
+        ("{% if x is defined %}{% extends 'base.yaml' %}{% endif %}", "outside every `if`"),
+        ("\n{% import 'doubling.jinja' as big %}", "bad.yaml:2: the template passes the limit"),
+    ] {
+        let message = write("bad.yaml", text).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+    assert_refused(&["{% import 'sizes.jinja' as sizes %}"], "text reads no file");
+}

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::common::repository;
 
-const LAYERS: [&str; 7] = ["spec", "timeloop", "energy", "model", "search", "study", "report"];
+const LAYERS: [&str; 8] =
+    ["spec", "timeloop", "energy", "model", "search", "fusion", "study", "report"];
 
 fn sources(path: &Path) -> Vec<PathBuf> {
     match path.read_dir() {

@@ -3,6 +3,7 @@
 use super::estimate::{Estimate, Estimator};
 use super::primitives;
 use super::tables::{Tables, is_known_action};
+use crate::formats::yaml::Node;
 use crate::mapping::spec::architecture::Actions;
 use crate::mapping::spec::network::Topology;
 use crate::mapping::spec::{Architecture, Compute, Level, Problem};
@@ -62,6 +63,7 @@ impl<'a> Assigner<'a> {
         let lacks = |level: &Level| {
             level.stated_energy_pj.is_none() && level.table_energies().contains(&None)
         };
+        self.complete_read_only(part, &mut level.energy_pj);
         let gap = lacks(level).then_some("read and write, or access");
         let Some(estimate) =
             self.estimate(part, Some(level), &level.energy_pj, gap, level.area_um2)?
@@ -72,6 +74,7 @@ impl<'a> Assigner<'a> {
         if let Some(needed) = gap {
             level.is_estimated = true;
             fill(&mut level.energy_pj, estimate.actions);
+            self.complete_read_only(part, &mut level.energy_pj);
             if lacks(level) {
                 return Err(cannot_estimate(
                     part,
@@ -80,6 +83,26 @@ impl<'a> Assigner<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A class with no action but `read`, such as a crossbar's cell, is programmed beforehand.
+    fn complete_read_only(&mut self, part: &Part, energies: &mut Actions) {
+        let Some(class) = self.estimator.library.classes.get(&part.class) else { return };
+        let is_passive = |action: &Node| {
+            let name = action.require("name").and_then(Node::text);
+            name.is_ok_and(|name| ["read", "idle", "leak"].contains(&&*plain(name)))
+        };
+        let is_read_only = class.list("actions").is_ok_and(|all| all.iter().all(is_passive));
+        if let Some(&read) = energies.get("read").filter(|_| is_read_only)
+            && !energies.contains_key("write")
+        {
+            energies.insert("write".into(), read);
+            self.warnings.push(format!(
+                "{}: the class of {} has no `write`, so a write costs what a read does",
+                part.node.place(),
+                part.name
+            ));
+        }
     }
 
     fn compute(&mut self, part: &'a Part, compute: &mut Compute) -> Result<()> {
@@ -155,8 +178,7 @@ impl<'a> Assigner<'a> {
         let (name, class) = (&part.name, &part.class);
         let (area, is_wire) = (self.tables.area(name)?, name.eq_ignore_ascii_case("wire"));
         let is_listed = area.is_some() || self.tables.energy.entry(name).is_some();
-        let is_known =
-            self.estimator.library.classes.contains_key(class) || primitives::is_built_in(class);
+        let is_known = self.estimator.library.defines(class) || primitives::is_built_in(class);
         if part.role == Role::Other && !is_wire {
             if !is_listed && !is_known {
                 return Err(part.node.error(format!(
@@ -189,13 +211,17 @@ impl<'a> Assigner<'a> {
             }
             let part = self.estimator.parts.iter().find(|part| part.name == network.name);
             if let (Topology::Multicast(multicast), Some(part)) = (&mut network.topology, part) {
-                let prices =
-                    self.tables.variants(&part.name, &multicast.argument)?.unwrap_or_default();
+                let estimate = || self.estimator.variants(part, &multicast.argument);
+                let prices = match self.tables.variants(&part.name, &multicast.argument)? {
+                    Some(prices) => prices,
+                    None => estimate().map_err(|cause| cannot_estimate(part, cause))?,
+                };
                 let action = plain(&multicast.action);
                 if !prices.iter().any(|price| price.0.starts_with(&action)) {
-                    return Err(part
-                        .node
-                        .error(format!("{} needs the action `{action}` in an ERT", part.name)));
+                    return Err(part.node.error(format!(
+                        "{} needs the action `{action}` in an ERT or in its class",
+                        part.name
+                    )));
                 }
                 multicast.prices = prices;
             }

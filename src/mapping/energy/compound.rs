@@ -2,16 +2,20 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
+use super::component_tables::{ComponentTables, Measured};
 use super::primitives::{self, Unit};
 use crate::base::error::{bail, check_limit};
 use crate::formats::yaml::{Node, Value};
-use crate::mapping::timeloop::{Attributes, Scope, agreed, name_and_count, plain};
+use crate::mapping::timeloop::{Attributes, Reader, Scope, agreed, name_and_count, plain};
 use crate::{Error, Result};
 
 const MAX_DEPTH: usize = 16;
 /// Subcomponents built and actions followed, for one component.
 const MAX_STEPS: usize = 20_000;
+const MAX_RANGE: u64 = 4096;
 /// What a subcomponent has from its parent without being told.
 const HANDED_DOWN: [&str; 4] = ["technology", "global_cycle_seconds", "latency", "n_instances"];
 const AREA_SCALE: [&str; 2] = ["area_scale", "area_share"];
@@ -20,6 +24,7 @@ const AREA_SCALE: [&str; 2] = ["area_scale", "area_share"];
 #[derive(Clone)]
 pub struct Library {
     pub classes: BTreeMap<String, Node>,
+    pub tables: Arc<ComponentTables>,
     pub scope: Scope,
     /// The clock period in nanoseconds, where a component gives none.
     pub default_ns: f64,
@@ -33,6 +38,8 @@ pub struct Instance<'a> {
 
 pub enum Body<'a> {
     Primitive(Unit),
+    /// From the design's own tables, with the built-in class, if there is one, for the actions that they lack.
+    Measured(Measured<'a>, Option<Unit>),
     Compound(&'a Node, Vec<Child<'a>>),
 }
 
@@ -51,7 +58,7 @@ pub struct Expansion<'a> {
 }
 
 impl Library {
-    pub fn new(root: &Node, scope: Scope, default_ns: f64) -> Result<Self> {
+    pub fn new(root: &Node, scope: Scope, default_ns: f64, reader: &Reader) -> Result<Self> {
         let mut classes = BTreeMap::new();
         for section in root.get_all("components")?.chain(root.get_all("compound_components")?) {
             for class in
@@ -62,7 +69,13 @@ impl Library {
                 agreed(name, earlier.iter().chain([class]))?;
             }
         }
-        Ok(Self { classes, scope, default_ns })
+        let tables = Arc::new(ComponentTables::read(root, &scope, reader)?);
+        Ok(Self { classes, tables, scope, default_ns })
+    }
+
+    /// Whether the design's files describe a class, as a compound or by a table.
+    pub fn defines(&self, class: &str) -> bool {
+        self.classes.contains_key(class) || self.tables.has(class)
     }
 
     pub fn expand(&self) -> Expansion<'_> {
@@ -86,10 +99,17 @@ impl<'a> Expansion<'a> {
         depth: usize,
     ) -> Result<Instance<'a>> {
         self.step(depth)?;
-        let Library { classes, scope, default_ns } = self.library;
+        let Library { classes, tables, scope, default_ns } = self.library;
         let Some(definition) = classes.get(class) else {
-            let unit = primitives::unit(class, &attributes, *default_ns)?;
-            return Ok(Instance { attributes, body: Body::Primitive(unit) });
+            let unit = primitives::unit(class, &attributes, *default_ns);
+            let body = match tables.look_up(class, &attributes) {
+                Some(measured) => Body::Measured(measured, unit.ok()),
+                None if tables.has(class) && !primitives::is_built_in(class) => {
+                    bail!("no row in the tables of `{class}` has its technology and attributes")
+                }
+                None => Body::Primitive(unit?),
+            };
+            return Ok(Instance { attributes, body });
         };
         definition.only_keys(
             "a compound class",
@@ -147,16 +167,45 @@ impl<'a> Expansion<'a> {
     }
 
     /// An action that takes ranges of arguments costs what it does at their ends, as Timeloop
-    /// charges the most.
-    pub fn top_energy(&self, instance: &Instance, action: &Node) -> Result<f64> {
+    /// charges the most. `chosen` gives some arguments other values.
+    pub fn top_energy(
+        &self,
+        instance: &Instance,
+        action: &Node,
+        mut chosen: Attributes,
+    ) -> Result<f64> {
         let mut ends = action.get("arguments")?.cloned();
         if let Some(Node { value: Value::Map(ranges), .. }) = &mut ends {
             for (_, range) in ranges {
                 range.value = Value::Plain(range.text()?.rsplit("..").next().unwrap_or("").into());
             }
         }
-        let arguments = self.library.scope.resolve_among(ends.as_ref(), &instance.attributes)?;
-        self.energy(instance, &plain(action.require("name")?.text()?), arguments)
+        chosen.inherit(&self.library.scope.resolve_among(ends.as_ref(), &instance.attributes)?);
+        self.energy(instance, &plain(action.require("name")?.text()?), chosen)
+    }
+
+    /// The values of an action's argument, which is written as `1..n_columns`; 0 alone if it has none.
+    pub fn range(
+        &self,
+        instance: &Instance,
+        action: &Node,
+        argument: &str,
+    ) -> Result<RangeInclusive<u64>> {
+        let range = action.get("arguments")?.map_or(Ok(None), |all| all.get(argument))?;
+        let Some(range) = range else { return Ok(0..=0) };
+        let end = |text: &str| {
+            let node = Node { value: Value::Plain(text.into()), ..range.clone() };
+            self.library.scope.read::<u64>(&node, argument, &instance.attributes)
+        };
+        let text = range.text()?;
+        let (first, last) = text.split_once("..").unwrap_or((text, text));
+        let (first, last) = (end(first)?, end(last)?);
+        range.locate(check_limit(
+            "values of an argument",
+            last.saturating_sub(first),
+            MAX_RANGE,
+        ))?;
+        Ok(first..=last)
     }
 
     pub fn energy(
@@ -168,6 +217,14 @@ impl<'a> Expansion<'a> {
         self.step(0)?;
         let (class, children) = match &instance.body {
             Body::Primitive(unit) => return unit.energy(action, &visible),
+            Body::Measured(measured, unit) => {
+                return match (measured.energy(action, &visible), unit) {
+                    (Some(energy), _) => Ok(energy),
+                    (None, Some(unit)) => unit.energy(action, &visible),
+                    (None, None) if matches!(action, "leak" | "idle") => Ok(0.0),
+                    (None, None) => bail!("its table has no row for the action `{action}`"),
+                };
+            }
             Body::Compound(class, children) => (class, children),
         };
         let actions = class.list("actions")?;
@@ -214,6 +271,7 @@ impl Instance<'_> {
     pub fn area(&self) -> f64 {
         match &self.body {
             Body::Primitive(unit) => unit.area,
+            Body::Measured(measured, _) => measured.area,
             Body::Compound(_, children) => {
                 children.iter().map(|child| child.instance.area() * child.area_scale).sum()
             }

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::formats::yaml::{Node, Value};
 use crate::mapping::spec::Level;
 use crate::mapping::spec::architecture::Actions;
-use crate::mapping::timeloop::{Attributes, DEPTH, Design, Part, Role, letters, plain};
+use crate::mapping::timeloop::{Attributes, DEPTH, Design, Part, Reader, Role, letters, plain};
 
 /// One instance's energies and area.
 #[derive(Clone, Debug, Default)]
@@ -30,10 +30,10 @@ pub struct Estimator {
 }
 
 impl Estimator {
-    pub fn new(root: &Node, design: &Design) -> Result<Self> {
+    pub fn new(root: &Node, design: &Design, reader: &Reader) -> Result<Self> {
         let Design { hardware, variables, scope, .. } = design;
         let is_legacy = !hardware.is_current;
-        let library = Library::new(root, scope.clone(), if is_legacy { 5.0 } else { 1.0 })?;
+        let library = Library::new(root, scope.clone(), if is_legacy { 5.0 } else { 1.0 }, reader)?;
         let mut parts = hardware.parts.clone();
         for part in &mut parts {
             // Timeloop's front end gives every level two banks.
@@ -59,7 +59,7 @@ impl Estimator {
     /// Accelergy can do nothing with a design that names no node and defines none of its classes.
     pub fn applies(&self) -> bool {
         let is_costed = |part: &Part| {
-            self.library.classes.contains_key(&part.class)
+            self.library.defines(&part.class)
                 || primitives::node(&part.attributes).map_or(true, |node| node.is_some())
         };
         self.parts.iter().any(|part| !part.class.is_empty() && is_costed(part))
@@ -93,7 +93,10 @@ impl Estimator {
             for action in class.list("actions")? {
                 let name = plain(action.require("name")?.text()?);
                 if name != "idle" && is_known_action(&name) {
-                    actions.insert(name, expansion.top_energy(&instance, action)?);
+                    actions.insert(
+                        name,
+                        expansion.top_energy(&instance, action, Attributes::default())?,
+                    );
                 }
             }
         } else {
@@ -112,6 +115,27 @@ impl Estimator {
         }
         actions.values_mut().for_each(|energy| *energy *= energy_scale);
         Ok(Estimate { actions, area_um2: instance.area() * area_scale })
+    }
+
+    /// As [`Tables::variants`](super::tables::Tables::variants), for a network of a compound class.
+    pub fn variants(&self, part: &Part, argument: &str) -> Result<Vec<(String, u64, f64)>> {
+        let Some(class) = self.library.classes.get(&part.class) else { return Ok(Vec::new()) };
+        if let Some(list) = &self.plug_ins {
+            return Err(list.error("the design's `accelergy_plug_ins` are not run"));
+        }
+        let (expansion, mut variants) = (self.library.expand(), Vec::new());
+        let instance =
+            expansion.instance(&part.class, part.attributes.clone(), &Attributes::default(), 0)?;
+        let scale = part.attributes.get(&["energy_scale"])?.unwrap_or(1.0);
+        for action in class.list("actions")? {
+            let name = plain(action.require("name")?.text()?);
+            for value in expansion.range(&instance, action, argument)? {
+                let chosen = Attributes::numbers([(argument, value as f64)], action);
+                let energy = self.library.expand().top_energy(&instance, action, chosen)?;
+                variants.push((name.clone(), value, energy * scale));
+            }
+        }
+        Ok(variants)
     }
 
     /// Estimates of a level as it is, and with its capacity multiplied by `ratio`. One that cannot

@@ -2,6 +2,7 @@
 
 mod accelergy;
 mod assign;
+mod component_tables;
 mod compound;
 mod estimate;
 mod figures;
@@ -79,7 +80,7 @@ impl Inputs {
 
     fn complete(&self, root: &Node, reader: &Reader, accelergy: &mut Accelergy) -> Result<Layer> {
         let design = self.interpret(root, reader)?;
-        let estimator = Estimator::new(root, &design)?;
+        let estimator = Estimator::new(root, &design, reader)?;
         let source = if self.accelergy { accelergy.tables(&estimator)? } else { root };
         let problem =
             assign::assign(design.problem, &Tables::read(source, &design.scope)?, &estimator)?;

@@ -4,6 +4,7 @@ pub mod architecture;
 pub mod constraints;
 pub mod divisors;
 pub mod loops;
+pub mod mask;
 pub mod names;
 pub mod network;
 mod objective;

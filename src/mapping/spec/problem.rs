@@ -1,6 +1,7 @@
 //! A workload on an architecture, with whatever else its files said.
 
 use super::constraints::Constraints;
+use super::mask::Mask;
 use super::row::{Layout, Reuse};
 use super::sparse::Optimizations;
 use super::{Architecture, Density, Mapping, Workload};
@@ -66,6 +67,14 @@ impl Problem {
     pub fn with_density(&self, tensor: &str, density: Density) -> Result<Self> {
         let mut problem = self.clone();
         problem.workload.set_density(tensor, density)?;
+        Ok(problem)
+    }
+
+    /// This problem with real data for one tensor: whether each of its words is a nonzero, with
+    /// the first rank varying fastest.
+    pub fn with_mask(&self, tensor: &str, nonzeros: &[bool]) -> Result<Self> {
+        let mut problem = self.clone();
+        problem.workload.set_mask(tensor, Mask::new(nonzeros.to_vec())?)?;
         Ok(problem)
     }
 

@@ -1,8 +1,10 @@
 //! What a sparse design says: each tensor's density, and the formats, gating and skipping of each level.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Workload;
+use super::mask::Mask;
 use crate::base::error::{check_limit, ensure};
 use crate::{Error, Result};
 
@@ -21,6 +23,8 @@ pub enum Density {
     Hypergeometric(f64),
     /// A square matrix whose nonzeros lie at most this far from the diagonal.
     Banded(u64),
+    /// The nonzeros lie where a mask says; see [`Problem::with_mask`](super::Problem::with_mask).
+    RealData,
 }
 
 impl Density {
@@ -31,11 +35,7 @@ impl Density {
         Ok(match name.trim().to_lowercase().replace('-', "_").as_str() {
             "fixed" | "fixed_structured" => Self::FixedStructured(value),
             "hypergeometric" => Self::Hypergeometric(value),
-            "real_data" => {
-                return Err(Error::invalid(
-                    "densities from `real-data` are not supported; give the share of nonzeros as a `hypergeometric` density",
-                ));
-            }
+            "real_data" => Self::RealData,
             "banded" | "diagonal" => {
                 ensure!(
                     value >= 0.0 && value.fract() == 0.0,
@@ -45,7 +45,7 @@ impl Density {
             }
             _ => {
                 return Err(Error::invalid(format!(
-                    "there is no distribution `{name}`; the distributions are fixed-structured, hypergeometric, banded"
+                    "there is no distribution `{name}`; the distributions are fixed-structured, hypergeometric, banded, real-data"
                 )));
             }
         })
@@ -56,7 +56,23 @@ impl Workload {
     pub(crate) fn set_density(&mut self, tensor: &str, density: Density) -> Result<()> {
         let index = self.tensor(tensor)?;
         self.check_density(index, density)?;
-        self.tensors[index].density = density;
+        let tensor = &mut self.tensors[index];
+        tensor.density = density;
+        tensor.mask.take_if(|_| density != Density::RealData);
+        Ok(())
+    }
+
+    pub(crate) fn set_mask(&mut self, name: &str, mask: Mask) -> Result<()> {
+        let index = self.tensor(name)?;
+        let tensor = &mut self.tensors[index];
+        let lengths: Vec<u64> = tensor.lengths(&self.sizes).collect();
+        let words = lengths.iter().copied().fold(1, u64::saturating_mul);
+        ensure!(
+            mask.0.len() as u64 == words,
+            "the mask has {} digits, and {name} has {words} words, in ranks of {lengths:?}",
+            mask.0.len()
+        );
+        (tensor.density, tensor.mask) = (Density::RealData, Some(Arc::new(mask)));
         Ok(())
     }
 
@@ -67,6 +83,12 @@ impl Workload {
                 ensure!(
                     share > 0.0 && share <= 1.0,
                     "the density of {name} is {share}; it must be above 0 and at most 1"
+                );
+            }
+            Density::RealData => {
+                ensure!(
+                    self.tensors[tensor].mask.is_some(),
+                    "`real-data` needs the mask of {name}: give `data_file_path` or `mask` under the problem's `densities`"
                 );
             }
             Density::Banded(width) => {

@@ -1,6 +1,9 @@
 //! The layer: an einsum's dimensions and the tensors that they index.
 
+use std::sync::Arc;
+
 use super::Density;
+use super::mask::Mask;
 use super::names::{check_new_name, index_of};
 use crate::{Error, Result};
 
@@ -27,6 +30,18 @@ pub(crate) struct Tensor {
     pub ranks: Vec<Vec<Term>>,
     pub is_output: bool,
     pub density: Density,
+    /// Given exactly if the density is `RealData`.
+    pub mask: Option<Arc<Mask>>,
+}
+
+impl Tensor {
+    /// The length along each rank of the bounding box that a box of iterations touches.
+    pub fn lengths(&self, extents: &[u64]) -> impl Iterator<Item = u64> {
+        let reach = |term: &Term| {
+            term.coefficient.unsigned_abs().saturating_mul(extents[term.dimension] - 1)
+        };
+        self.ranks.iter().map(move |terms| terms.iter().map(reach).fold(1, u64::saturating_add))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +88,7 @@ impl Workload {
             ranks: Vec::new(),
             is_output,
             density: Density::FULL,
+            mask: None,
         });
         Ok(())
     }

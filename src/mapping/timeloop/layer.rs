@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::scope::{Attributes, Scope, gather_names, letters};
+use super::template::Reader;
 use super::tree::agreed;
 use crate::Result;
 use crate::base::error::check_limit;
@@ -59,7 +60,7 @@ pub fn instance(section: &Node) -> Result<&Node> {
 }
 
 /// `root` holds every expression that might use a key of the instance.
-pub fn read(section: &Node, root: &Node, scope: &Scope) -> Result<Workload> {
+pub fn read(section: &Node, root: &Node, scope: &Scope, reader: &Reader) -> Result<Workload> {
     let built_in = yaml::parse("the built-in shapes", BUILT_IN_SHAPES)?.remove(0);
     let shape = match section.get("shape")? {
         None => built_in.require("cnn_layer")?,
@@ -130,7 +131,7 @@ pub fn read(section: &Node, root: &Node, scope: &Scope) -> Result<Workload> {
             return Err(node.error(format!("`{key}` belongs under `instance`")));
         }
     }
-    super::sparse::read_densities(instance, scope, &siblings, &mut workload)?;
+    super::sparse::read_densities(instance, scope, &siblings, reader, &mut workload)?;
     Ok(workload)
 }
 

@@ -32,11 +32,11 @@ pub use component::Role;
 use directives::Directives;
 pub use hardware::{Hardware, Part, fanout_name, name_and_count};
 pub use scope::{Attributes, Scope, letters, literal};
-pub use template::Reader;
+pub use template::{COMPONENT_TABLES, Reader};
 pub use tree::{agreed, plain};
 
 /// Top-level keys that are read, or that hold nothing for the model.
-const SECTIONS: [&str; 16] = [
+const SECTIONS: [&str; 17] = [
     "arch",
     "architecture",
     "problem",
@@ -50,6 +50,7 @@ const SECTIONS: [&str; 16] = [
     "art",
     "components",
     "compound_components",
+    COMPONENT_TABLES,
     "sparse_optimizations",
     "version",
     "dumped_by_timeloop_front_end",
@@ -163,7 +164,7 @@ impl Inputs {
         let (mut scope, variables) = self.variables(root, reader, &mut warnings)?;
         let layer =
             Node::joined(root.get_all("problem")?)?.ok_or_else(|| self.missing("`problem`"))?;
-        let workload = layer::read(&layer, root, &scope)?;
+        let workload = layer::read(&layer, root, &scope, reader)?;
         let mut instance = layer::instance(&layer)?.to_json().unwrap_or(json!({}));
         for (name, size) in workload.dimension_names().zip(&workload.sizes) {
             instance[name] = json!(size);

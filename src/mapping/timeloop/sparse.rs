@@ -1,9 +1,12 @@
 //! The `sparse_optimizations` section, and the densities of a `problem`.
 
 use super::scope::{Attributes, Scope};
+use super::template;
 use super::tree::{agreed, plain};
 use crate::base::error::{bail, check_limit, ensure};
+use crate::formats::files;
 use crate::formats::yaml::{self, Node};
+use crate::mapping::spec::mask::Mask;
 use crate::mapping::spec::sparse::{
     Action, Choice, Encoding, Format, MAX_RANKS, Optimizations, Rank, SpatialSkip,
 };
@@ -18,6 +21,7 @@ pub fn read_densities(
     instance: &Node,
     scope: &Scope,
     siblings: &Attributes,
+    reader: &template::Reader,
     workload: &mut Workload,
 ) -> Result<()> {
     let each = Node::joined(instance.get_all("densities")?)?.filter(|map| !map.is_empty());
@@ -35,9 +39,26 @@ pub fn read_densities(
     for (name, node) in &given {
         node.locate(workload.tensor(name))?;
         agreed(name, given.iter().filter(|each| each.0 == *name).map(|each| each.1))?;
-        node.locate(workload.set_density(name, density(node, name, scope, siblings)?))?;
+        node.locate(match density(node, name, scope, siblings)? {
+            Density::RealData => workload.set_mask(name, mask(node, reader)?),
+            density => workload.set_density(name, density),
+        })?;
     }
     Ok(())
+}
+
+fn mask(node: &Node, reader: &template::Reader) -> Result<Mask> {
+    let keys = ["distribution", "data_file_path", "mask", "workload_tensor_size"];
+    node.only_keys("a density from real data", &keys)?;
+    match (node.get("data_file_path")?, node.get("mask")?) {
+        (Some(path), None) => {
+            let found = reader.find_named(path)?;
+            let text = path.locate(files::read_text(&found))?;
+            path.locate(Mask::parse(&text).map_err(|cause| cause.at(found.display())))
+        }
+        (None, Some(digits)) => digits.locate(Mask::parse(digits.text()?)),
+        _ => Err(node.error("`real-data` takes either a `data_file_path` or a `mask`")),
+    }
 }
 
 fn density(node: &Node, tensor: &str, scope: &Scope, siblings: &Attributes) -> Result<Density> {
@@ -48,6 +69,9 @@ fn density(node: &Node, tensor: &str, scope: &Scope, siblings: &Attributes) -> R
     }
     let name = node.get("distribution")?.map_or(Ok("fixed_structured"), Node::text)?;
     let kind = node.locate(Density::named(name, 0.0))?;
+    if kind == Density::RealData {
+        return Ok(kind);
+    }
     node.only_keys(
         "a density",
         &["distribution", "density", "band_width", "workload_tensor_size"],

@@ -22,6 +22,8 @@ const MAX_BYTES: usize = 256 << 20;
 const MAX_FOLDERS: usize = 256;
 const DESIGN_ENDINGS: [&str; 6] = ["yaml", "yml", "json", "jinja", "jinja2", "j2"];
 const MAX_LOOKUPS: usize = 100_000;
+/// The section under which the sets of tables for Accelergy's table-based plug-in are gathered.
+pub const COMPONENT_TABLES: &str = "component_tables";
 /// The tag that stands for an included tree, so that the tree keeps its own places.
 const INCLUDED: &str = "plansmith-included";
 
@@ -33,6 +35,8 @@ struct State {
     search_path: Vec<PathBuf>,
     included: Vec<Node>,
     used_names: BTreeSet<String>,
+    /// The folder of each source that may read files, by its name.
+    folders: BTreeMap<String, PathBuf>,
     files: usize,
     bytes: usize,
     lookups: usize,
@@ -94,6 +98,7 @@ impl Reader {
     }
 
     pub fn read_text(&self, name: &str, text: &str) -> Result<Vec<Node>> {
+        self.state.lock().folders.extend(self.folder.clone().map(|folder| (name.into(), folder)));
         if name.to_lowercase().ends_with(".cfg") {
             return Ok(vec![libconfig::parse(name, text)?]);
         }
@@ -115,8 +120,36 @@ impl Reader {
                 trace_back(document, &file, &lines);
             }
             self.fill_in(document)?;
+            // The file that names a set of component tables has no section of its own.
+            if document.get("path_to_data_dir").is_ok_and(|folder| folder.is_some()) {
+                document.value = Value::Map(vec![(COMPONENT_TABLES.into(), document.clone())]);
+            }
         }
         Ok(documents)
+    }
+
+    /// The file or the folder of data that a value names, looked for as an include is.
+    pub fn find_named(&self, path: &Node) -> Result<PathBuf> {
+        let folder = self.state.lock().folders.get(&*path.file).cloned();
+        let name = path.text()?;
+        let found = path.locate(Self { folder, ..self.clone() }.search(name))?;
+        // Opening a pipe or a device could wait for ever.
+        let found = found.filter(|found| found.is_file() || found.is_dir());
+        found.ok_or_else(|| path.error(format!("cannot find `{name}`")))
+    }
+
+    /// A template with those that it imports or extends.
+    fn link(&self, name: &str, text: &str) -> Result<jinja::Template> {
+        let load = |path: String| {
+            let found = self.find(&path)?;
+            check_is_design(&found)?;
+            let text = files::read_text(&found)?;
+            self.charge(text.len())?;
+            Ok((path, self.inside(&found)?.link(&found.display().to_string(), &text)?))
+        };
+        let paths = jinja::dependencies(text).map_err(|cause| describe(&cause, text));
+        let linked = paths.and_then(|paths| paths.into_iter().map(load).collect());
+        Ok(jinja::Template { source: text.into(), linked: linked.map_err(|cause| cause.at(name))? })
     }
 
     /// The reader for what a file includes.
@@ -177,7 +210,8 @@ impl Reader {
             return Ok((text.into(), Vec::new()));
         }
         let text = &asserts_as_calls(text);
-        let rendered = jinja::render(self.environment(), text, context, &self.budget);
+        let template = self.link(name, text)?;
+        let rendered = jinja::render(self.environment(), &template, context, &self.budget);
         let mut state = self.state.lock();
         let rendered = rendered.map_err(|cause| {
             let place = cause.line().map_or(name.into(), |line| format!("{name}:{line}"));

@@ -4,12 +4,13 @@ use serde_json::{Map, Value, json};
 
 use crate::mapping::spec::names::members;
 use crate::mapping::spec::sparse::{Action, Choice, Format, Rank, SpatialSkip};
+use crate::mapping::spec::workload::Tensor;
 use crate::mapping::spec::{Density, Problem};
 
 impl Problem {
     /// The `densities` of the tensors that are not full.
     pub(super) fn densities(&self) -> Map<String, Value> {
-        let spell = |density| match density {
+        let spell = |tensor: &Tensor| match tensor.density {
             Density::FixedStructured(share) => {
                 json!({"distribution": "fixed_structured", "density": share})
             }
@@ -17,9 +18,13 @@ impl Problem {
                 json!({"distribution": "hypergeometric", "density": share})
             }
             Density::Banded(width) => json!({"distribution": "banded", "band_width": width}),
+            Density::RealData => {
+                let digits = tensor.mask.as_ref().map(|mask| mask.digits());
+                json!({"distribution": "real_data", "mask": digits})
+            }
         };
         let sparse = self.workload.tensors.iter().filter(|tensor| tensor.density != Density::FULL);
-        sparse.map(|tensor| (tensor.name.clone(), spell(tensor.density))).collect()
+        sparse.map(|tensor| (tensor.name.clone(), spell(tensor))).collect()
     }
 
     /// The `targets` of `sparse_optimizations`, one for each component that has any.

@@ -3,5 +3,6 @@
 mod files;
 mod fresh;
 mod random;
+mod real_data;
 mod spatial;
 mod walker;

@@ -3,7 +3,7 @@
 use plansmith::Control;
 use plansmith::mapping::{Problem, SearchOptions, Violation};
 
-use crate::files::{assert_refused, cost, load};
+use crate::files::{cost, load};
 
 /// One dot product of sixteen words on four units.
 const DESIGN: &str = "
@@ -58,10 +58,4 @@ fn nonzeros_that_are_dealt_out_take_the_steps_that_dealing_them_does() {
         let found = cost(&[&design(&(f64::from(nonzeros) / 16.0).to_string(), 4, BY_POSITION)]);
         assert_eq!((found.cycles, found.computes), (steps, nonzeros as u64));
     }
-}
-
-#[test]
-fn real_data_is_refused_by_name() {
-    let text = design("{distribution: real-data, data_file_path: a.txt}", 4, "[]");
-    assert_refused(&[&text], "0.yaml:2: densities from `real-data` are not supported");
 }

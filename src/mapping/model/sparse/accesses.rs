@@ -2,6 +2,7 @@
 
 use super::computes::Operand;
 use super::conditions::Usage;
+use super::occupancy::Tile;
 use super::rounding::{ceil, floor};
 use super::{Flaw, SparseModel, keepers};
 use crate::mapping::model::{Fault, Model, Scratch};
@@ -27,6 +28,8 @@ pub struct Fates {
 pub struct Cut {
     /// The share of the dense accesses that it and the levels above leave out together.
     chance: f64,
+    /// That share among the accesses to nonzeros, which differs only with real data.
+    chance_for_nonzeros: f64,
     skips: bool,
 }
 
@@ -50,28 +53,28 @@ impl SparseModel {
     pub(super) fn choose_cuts(&self, model: &Model, scratch: &mut Scratch) -> Result<(), Fault> {
         scratch.sparse.cells.iter_mut().for_each(|cell| cell.cut = None);
         for action in &self.actions {
-            let mut best = (f64::NEG_INFINITY, 0, 0.0);
+            let mut best = (f64::NEG_INFINITY, 0, [0.0; 2]);
             for choice in &action.choices {
                 let weighed = self.weigh(model, scratch, action.level, choice)?;
                 best = if weighed.0 >= best.0 { weighed } else { best };
             }
-            let (_, at, chance) = best;
+            let (_, at, [chance, chance_for_nonzeros]) = best;
             let cut = &mut scratch.sparse.cells[at].cut;
             if cut.is_none_or(|known| known.chance < chance) {
-                *cut = Some(Cut { chance, skips: action.skips });
+                *cut = Some(Cut { chance, chance_for_nonzeros, skips: action.skips });
             }
         }
         Ok(())
     }
 
-    /// What a choice saves on one tile, the cell that it acts on, and its chance.
+    /// What a choice saves on one tile, the cell that it acts on, and its two chances.
     fn weigh(
         &self,
         model: &Model,
         scratch: &Scratch,
         level: usize,
         choice: &Choice,
-    ) -> Result<(f64, usize, f64), Fault> {
+    ) -> Result<(f64, usize, [f64; 2]), Fault> {
         let (Scratch { nest, sparse: work, .. }, tensor) = (scratch, choice.target);
         let source = keepers(nest, tensor).find(|&keeper| keeper >= level);
         let level = source.ok_or(Fault::Format { level, tensor, flaw: Flaw::NoSource })?;
@@ -82,12 +85,43 @@ impl SparseModel {
             work.steps.between(child, level),
             child.map(|child| &nest.tiers[child].extents),
         );
-        let useful = |&other: &usize| 1.0 - usage.meets_nothing(&self.tensors[other], block);
-        let chance = 1.0 - choice.conditions.iter().map(useful).product::<f64>();
+        let chances @ [chance, _] =
+            self.chances(choice, |other| usage.leader_tile(&self.tensors[other], block));
         let sent = &work.cells[model.cell(child.unwrap_or(level), tensor)].layers;
         let units: f64 = sent.iter().map(|layer| layer.units[0] + layer.units[1]).sum();
         let words = work.cells[at].nonzeros + units * self.levels[level].words_in_a_unit;
-        Ok((hardware.access_energy[READ] / block as f64 * words * chance, at, chance))
+        Ok((hardware.access_energy[READ] / block as f64 * words * chance, at, chances))
+    }
+
+    /// The chances of a [`Cut`], given the tile of each condition that decides it.
+    #[inline]
+    fn chances(&self, choice: &Choice, leader: impl Fn(usize) -> Option<Tile>) -> [f64; 2] {
+        let filled = |&other: &usize| {
+            leader(other).map_or(1.0, |tile| 1.0 - self.tensors[other].empty(tile))
+        };
+        let Some(pair) = &self.real_pair else {
+            return [1.0 - choice.conditions.iter().map(filled).product::<f64>(); 2];
+        };
+        let outputs = choice.conditions.iter().filter(|other| !self.operands.contains(other));
+        let by_outputs: f64 = outputs.map(filled).product();
+        let tiles =
+            self.operands.map(|each| leader(each).filter(|_| choice.conditions.contains(&each)));
+        let useful = match tiles {
+            [Some(first), Some(second)] => pair.both_filled([first, second]),
+            _ => choice
+                .conditions
+                .iter()
+                .filter(|other| self.operands.contains(other))
+                .map(filled)
+                .product(),
+        };
+        let target = self.operands.iter().position(|&operand| operand == choice.target);
+        let for_nonzeros = target.filter(|&at| tiles[1 - at].is_some()).map_or(useful, |at| {
+            let mut tiles = tiles.map(|tile| tile.unwrap_or(Tile::WORD));
+            tiles[at] = Tile::WORD;
+            (pair.both_filled(tiles) / self.tensors[choice.target].density).min(1.0)
+        });
+        [useful, for_nonzeros].map(|useful| 1.0 - useful * by_outputs)
     }
 
     /// Counts a tensor's accesses from its outermost level inwards, and says how it reaches the computes.
@@ -101,12 +135,16 @@ impl SparseModel {
         let mut cutter = None;
         // The share that skipping across the arrays above has left out.
         let mut spread = 0.0;
+        // As `operand.left_out`, among the nonzeros.
+        let mut nonzeros_left_out = 0.0_f64;
         for level in (0..nest.tiers.len()).rev() {
             let at = model.cell(level, tensor);
-            let (cell, above) = (&mut work.cells[at], operand.left_out);
+            let (cell, hides_zeros) = (&mut work.cells[at], ranks(level) > 0);
+            let above = if hides_zeros { nonzeros_left_out } else { operand.left_out };
             if cell.thinning.left_out > 0.0 {
                 spread = cell.thinning.left_out.max(spread);
-                operand.left_out = above.max(spread);
+                operand.left_out = operand.left_out.max(spread);
+                nonzeros_left_out = nonzeros_left_out.max(spread);
             }
             if !has(nest.tiers[level].keep, tensor) {
                 continue;
@@ -114,13 +152,14 @@ impl SparseModel {
             let dense = [accesses[at].reads, accesses[at].fills, accesses[at].updates];
             let dense = dense.map(|count| count as f64);
             let skips = cell.cut.is_some_and(|cut| cut.skips);
-            let own = match cell.cut {
-                Some(cut) if cutter.is_none() && above == 0.0 => cut.chance,
-                Some(cut) if above < 1.0 => 1.0 - (1.0 - cut.chance) / (1.0 - above),
+            let chance = |cut: Cut| if hides_zeros { cut.chance_for_nonzeros } else { cut.chance };
+            let own = match cell.cut.map(chance) {
+                Some(chance) if cutter.is_none() && above == 0.0 => chance,
+                Some(chance) if above < 1.0 => 1.0 - (1.0 - chance) / (1.0 - above),
                 _ => 0.0,
             };
 
-            operand.hides_zeros = ranks(level) > 0;
+            operand.hides_zeros = hides_zeros;
             let words = cell.tile.words as f64;
             let zeros = if operand.hides_zeros { 1.0 - cell.nonzeros / words } else { 0.0 };
             let mut left = dense.map(|count| thin(thin(count, zeros), above));
@@ -152,6 +191,7 @@ impl SparseModel {
             }
             if let Some(cut) = cell.cut {
                 (cutter, operand.left_out) = (Some(level), cut.chance.max(spread));
+                nonzeros_left_out = cut.chance_for_nonzeros.max(spread);
             }
         }
         operand

@@ -14,7 +14,7 @@ pub struct Band {
 
 impl Band {
     fn size(self, tile: Tile) -> [i64; 2] {
-        [tile.rows, tile.words / tile.rows].map(|length| length.clamp(1, self.side as u64) as i64)
+        [tile.shape, tile.words / tile.shape].map(|length| length.clamp(1, self.side as u64) as i64)
     }
 
     pub fn nonzeros(self, [row, column]: Corner, [rows, columns]: [i64; 2]) -> u64 {
@@ -87,10 +87,24 @@ mod tests {
         starts(0).flat_map(|row| starts(1).map(move |column| [row, column])).collect()
     }
 
+    /// The lower bound for sparse designs rests on this.
+    #[test]
+    fn a_tile_is_empty_no_more_often_than_a_word() {
+        for (side, width) in (1..20).flat_map(|side| (0..side).map(move |width| (side, width))) {
+            let band = Band { side, width };
+            let density = band.nonzeros([0, 0], [side; 2]) as f64 / (side * side) as f64;
+            for (rows, columns) in (1..=side as u64).flat_map(|x| (1..=side as u64).map(move |y| (x, y))) {
+                let mut filled = 0.0;
+                band.tiles(Tile { words: rows * columns, shape: rows }, |share, _, _| filled += share);
+                assert!(filled >= density - 1e-12, "{band:?} {rows} {columns}");
+            }
+        }
+    }
+
     #[test]
     fn closed_forms_equal_counting_word_by_word() {
         let tile =
-            |[rows, columns]: [i64; 2]| Tile { words: (rows * columns) as u64, rows: rows as u64 };
+            |[rows, columns]: [i64; 2]| Tile { words: (rows * columns) as u64, shape: rows as u64 };
         let lengths = [1, 2, 3, 4, 6, 12, 24];
         for band in [0, 1, 2, 5, 13, 23].map(|width| Band { side: 24, width }) {
             for size in lengths.into_iter().flat_map(|rows| lengths.map(|columns| [rows, columns]))

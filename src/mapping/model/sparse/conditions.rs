@@ -1,6 +1,6 @@
 //! The chance that an access is left out, because the tile of another tensor that it meets is empty.
 
-use super::occupancy::Occupancy;
+use super::occupancy::{Occupancy, Tile};
 use super::rounding::{ceil, floor};
 use super::steps::Step;
 use crate::mapping::model::footprint::Extents;
@@ -56,8 +56,9 @@ impl<'a> Usage<'a> {
         self.steps.iter().enumerate().skip(1).filter(shares).map(|each| each.1)
     }
 
-    /// The chance that a block of the target meets only zeros of `other`.
-    pub fn meets_nothing(&self, other: &Occupancy, block_size: u64) -> f64 {
+    /// The tile of `other` that must be empty for a block of the target to be left out, if the
+    /// hardware can tell.
+    pub fn leader_tile(&self, other: &Occupancy, block_size: u64) -> Option<Tile> {
         let first = &self.steps[0];
         // Along the dimensions that both tensors have, each iteration decides for itself.
         let (mut common, mut factors) = (0_u32, POINT);
@@ -65,7 +66,7 @@ impl<'a> Usage<'a> {
         for step in deciding.filter(|step| has(other.indexes, step.dimension)) {
             if first.is_spatial && common != 0 {
                 // The hardware would have to walk `other` against the order of its ranks.
-                return 0.0;
+                return None;
             }
             if has(self.indexes, step.dimension) {
                 common |= 1 << step.dimension;
@@ -85,6 +86,6 @@ impl<'a> Usage<'a> {
         if joined > 1.0 {
             extents[first.dimension] = floor(extents[first.dimension] as f64 * joined) as u64;
         }
-        other.empty(other.tile(&extents))
+        Some(other.tile(&extents))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::accesses::{FILL, Fates, READ, Three, UPDATE};
 use super::rounding::{ceil, floor};
-use super::{SparseModel, computes, keepers};
+use super::{SparseModel, keepers};
 use crate::mapping::model::{Fault, Model, Score, Scratch, finish};
 use crate::mapping::spec::architecture::first_action;
 use crate::mapping::spec::names::{has, members};
@@ -97,8 +97,7 @@ impl SparseModel {
         for tensor in (0..self.tensors.len()).filter(|tensor| !self.operands.contains(tensor)) {
             self.count(model, scratch, tensor);
         }
-        let computes =
-            computes::split(model.computes, operands, self.gates_computes, self.skips_computes);
+        let computes = self.split_computes(model.computes, operands);
         let busy = computes.actual + computes.gated;
         // The work that is left spreads evenly over the units in use.
         let iterations = u128::from(scratch.nest.iterations_from[0]);

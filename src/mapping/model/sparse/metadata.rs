@@ -53,10 +53,14 @@ impl Layer {
     fn size(&self, tensor: &Occupancy, tile: Tile, case: Case, is_lowest: bool) -> Units {
         let Self { fibers, length, parts, .. } = *self;
         let stored = || fibers * tensor.filled(tile, case, parts[0]);
-        let listed = || {
+        // With real data the coordinates are counted, where Sparseloop's formulas estimate them.
+        let counted =
+            || tensor.real_data().map(|_| fibers * length * tensor.filled(tile, case, parts[1]));
+        let estimated = || {
             tensor
                 .mean(tile, case, parts, |_, [fiber, word]| ceil(length * word) * (fibers * fiber))
         };
+        let listed = || counted().unwrap_or_else(estimated);
         let pointers = |count: &dyn Fn() -> f64| if is_lowest { 0.0 } else { count() };
         let coordinates = match self.encoding {
             Encoding::Uncompressed => return [0.0, pointers(&|| fibers * length)],
@@ -64,9 +68,9 @@ impl Layer {
             Encoding::Bitmask => return [stored() * length, pointers(&listed)],
             Encoding::UncompressedBitmask => fibers * length,
             Encoding::Coordinates => listed(),
-            Encoding::RunLengths => {
+            Encoding::RunLengths => counted().unwrap_or_else(|| {
                 tensor.mean(tile, case, parts, |_, [fiber, word]| length * word * (fibers * fiber))
-            }
+            }),
         };
         [coordinates, pointers(&|| coordinates)]
     }

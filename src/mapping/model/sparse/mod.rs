@@ -10,11 +10,14 @@ mod fibers;
 mod hypergeometric;
 mod metadata;
 mod occupancy;
+mod real_data;
 mod report;
 mod rounding;
 mod spatial;
 mod steps;
 mod storage;
+
+use std::sync::Arc;
 
 use super::footprint::Extents;
 use super::nest::Nest;
@@ -24,6 +27,7 @@ use crate::mapping::spec::sparse::{Action, Format, SpatialSkip};
 use accesses::{Cut, Fates};
 use cost::SparseLevel;
 use occupancy::{Case, Occupancy, Tile};
+use real_data::RealPair;
 
 /// Why a mapping does not suit a tensor's formats or cuts at a level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +60,8 @@ pub enum Flaw {
 pub struct SparseModel {
     tensors: Vec<Occupancy>,
     operands: [usize; 2],
+    /// Set if both operands have real data.
+    real_pair: Option<Arc<RealPair>>,
     levels: Vec<SparseLevel>,
     /// By cell.
     formats: Vec<Option<Format>>,
@@ -115,8 +121,12 @@ impl SparseModel {
             .flat_map(|level| (0..workload.tensors.len()).map(move |tensor| (level, tensor)));
         let mut actions = optimizations.actions.clone();
         actions.sort_by_key(|action| action.skips);
+        let tensors: Vec<_> =
+            workload.tensors.iter().map(|tensor| Occupancy::new(tensor, sizes)).collect();
+        let [first, second] = operands.map(|tensor| tensors[tensor].real_data().cloned());
         Some(Box::new(Self {
-            tensors: workload.tensors.iter().map(|tensor| Occupancy::new(tensor, sizes)).collect(),
+            tensors,
+            real_pair: first.zip(second).map(|pair| Arc::new(RealPair::new(pair.into()))),
             operands,
             levels: architecture.levels.iter().map(SparseLevel::new).collect(),
             formats: cells.map(|cell| optimizations.formats.get(&cell).cloned()).collect(),
@@ -126,6 +136,11 @@ impl SparseModel {
             skips_computes: optimizations.skips_computes,
             idle_compute_energy: cost::idle_compute_energies(&architecture.compute),
         }))
+    }
+
+    /// The share of the computes whose operands are both nonzero, if real data gives it.
+    fn effectual_share(&self) -> Option<f64> {
+        self.real_pair.as_ref().map(|pair| pair.both_filled([Tile::WORD; 2]))
     }
 
     pub fn scratch(&self) -> SparseScratch {

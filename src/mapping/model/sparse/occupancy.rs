@@ -1,7 +1,10 @@
 //! What a tile of a sparse tensor may hold, and how likely each case is.
 
+use std::sync::Arc;
+
 use super::banded::{Band, Corner};
 use super::hypergeometric::Urn;
+use super::real_data::RealData;
 use super::rounding::{ceil, floor};
 use crate::mapping::model::footprint::Extents;
 use crate::mapping::spec::Density;
@@ -11,19 +14,19 @@ use crate::mapping::spec::workload::Tensor;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tile {
     pub words: u64,
-    /// Its length along the first rank.
-    pub rows: u64,
+    /// Its length along the first rank or, with real data, [`RealData::shape`].
+    pub shape: u64,
 }
 
 impl Tile {
-    pub const WORD: Self = Self { words: 1, rows: 1 };
+    pub const WORD: Self = Self { words: 1, shape: 1 };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Content {
     /// This many nonzeros, in a banded tensor at this place.
     Exactly(u64, Corner),
-    /// Any number but 0, of nonzeros placed at random.
+    /// Any number but 0, of nonzeros placed at random or as in real data.
     Something,
 }
 
@@ -37,11 +40,12 @@ pub struct Case {
     pub content: Content,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Placement {
     Even,
     Random(Urn),
     Banded(Band),
+    Real(Arc<RealData>),
 }
 
 /// A tensor's shape and the placement of its nonzeros.
@@ -66,7 +70,7 @@ impl Occupancy {
             ranks: ranks.collect(),
             placement: Placement::Even,
         };
-        let Tile { words, rows } = occupancy.tile(sizes);
+        let Tile { words, shape: rows } = occupancy.tile(sizes);
         let share = |nonzeros: u64| nonzeros as f64 / words as f64;
         (occupancy.placement, occupancy.density) = match tensor.density {
             Density::FixedStructured(density) => (Placement::Even, density),
@@ -77,6 +81,11 @@ impl Occupancy {
             Density::Banded(width) => {
                 let band = Band { side: rows as i64, width: width as i64 };
                 (Placement::Banded(band), share(band.nonzeros([0, 0], [band.side; 2])))
+            }
+            Density::RealData => {
+                let mask = tensor.mask.clone().expect("a checked workload has its masks");
+                let nonzeros = mask.0.iter().filter(|&&is_nonzero| is_nonzero).count();
+                (Placement::Real(RealData::new(tensor, mask, sizes).into()), share(nonzeros as u64))
             }
         };
         occupancy
@@ -90,8 +99,14 @@ impl Occupancy {
                 length.saturating_add(step.saturating_mul(extents[dimension] - 1))
             })
         });
+        let shape = self.real_data().map(|data| data.shape(lengths.clone()));
         let rows = lengths.next().unwrap_or(1);
-        Tile { words: lengths.fold(rows, u64::saturating_mul), rows }
+        Tile { words: lengths.fold(rows, u64::saturating_mul), shape: shape.unwrap_or(rows) }
+    }
+
+    #[inline]
+    pub fn real_data(&self) -> Option<&Arc<RealData>> {
+        if let Placement::Real(data) = &self.placement { Some(data) } else { None }
     }
 
     /// The chance that a tile is empty.
@@ -104,6 +119,10 @@ impl Occupancy {
                 band.tiles(tile, |share, _, _| empty -= share);
                 if empty < 1e-12 { 0.0 } else { empty }
             }
+            Placement::Real(ref data) => match data.histogram(tile)[0] {
+                (0, share) => share,
+                _ => 0.0,
+            },
         }
     }
 
@@ -118,6 +137,9 @@ impl Occupancy {
                     fullest = (nonzeros, corner);
                 }
             }),
+            Placement::Real(ref data) => {
+                fullest.0 = data.histogram(tile).last().map_or(0, |&(nonzeros, _)| nonzeros)
+            }
         }
         fullest
     }
@@ -134,8 +156,8 @@ impl Occupancy {
                 cases.push(exactly(1.0 - excess, fewer, [0, 0]));
                 cases.push(exactly(excess, fewer + 1, [0, 0]));
             }
-            Placement::Random(urn) => {
-                let empty = urn.empty(tile.words);
+            Placement::Random(_) | Placement::Real(_) => {
+                let empty = self.empty(tile);
                 cases.push(Case { chance: empty, content: Content::NOTHING });
                 cases.push(Case { chance: 1.0 - empty, content: Content::Something });
             }
@@ -151,6 +173,9 @@ impl Occupancy {
     pub fn nonzeros(&self, tile: Tile, case: Case) -> f64 {
         match case.content {
             Content::Exactly(nonzeros, _) => nonzeros as f64,
+            Content::Something if self.real_data().is_some() => {
+                self.mean(tile, case, [], |nonzeros, []| nonzeros as f64)
+            }
             Content::Something => tile.words as f64 * self.density / case.chance,
         }
     }
@@ -158,10 +183,11 @@ impl Occupancy {
     /// The chance that a part of a tile is not empty. Over random tiles it needs no sum.
     #[inline]
     pub fn filled(&self, tile: Tile, case: Case, part: Tile) -> f64 {
-        1.0 - match (case.content, self.placement) {
+        1.0 - match (case.content, &self.placement) {
             (Content::Something, _) => return (1.0 - self.empty(part)) / case.chance,
             (Content::Exactly(0, _), _) => 1.0,
-            (Content::Exactly(nonzeros, _), Placement::Even) => {
+            // With real data this is only asked of the fullest tile, whose nonzeros may all lie apart.
+            (Content::Exactly(nonzeros, _), Placement::Even | Placement::Real(_)) => {
                 (1.0 - part.words as f64 * (nonzeros as f64 / tile.words as f64)).max(0.0)
             }
             (Content::Exactly(nonzeros, _), Placement::Random(_)) => {
@@ -182,10 +208,17 @@ impl Occupancy {
         parts: [Tile; PARTS],
         value: impl Fn(u64, [f64; PARTS]) -> f64,
     ) -> f64 {
-        if let (Content::Something, Placement::Random(urn)) = (case.content, self.placement) {
+        if let (Content::Something, Placement::Random(urn)) = (case.content, &self.placement) {
             return urn.mean(tile.words, parts.map(|part| part.words), |nonzeros, empty| {
                 value(nonzeros, empty.map(|empty| 1.0 - empty))
             });
+        }
+        if let (Content::Something, Placement::Real(data)) = (case.content, &self.placement) {
+            let (filled, histogram) =
+                (parts.map(|part| self.filled(tile, case, part)), data.histogram(tile));
+            let terms = histogram.iter().filter(|&&(nonzeros, _)| nonzeros > 0);
+            return terms.map(|&(held, share)| share * value(held, filled)).sum::<f64>()
+                / case.chance;
         }
         value(self.nonzeros(tile, case) as u64, parts.map(|part| self.filled(tile, case, part)))
     }

@@ -3,6 +3,8 @@
 //! The engine's fuel bounds steps and new bytes. It does not see a value that shares its parts or
 //! holds itself, nor a long chain of operators, each of which would hang or overflow the stack.
 
+mod linker;
+
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,6 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use minijinja::machinery::{self, Instruction, Instructions, Token};
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, Value};
+
+use linker::Program;
 
 /// For all templates of one problem together.
 const MAX_STEPS: u64 = 2_000_000;
@@ -39,37 +43,49 @@ pub struct Rendered {
     pub names: HashSet<String>,
 }
 
+/// A template's source, and the templates that it imports or extends, by the paths that it gives.
+pub struct Template {
+    pub source: String,
+    pub linked: Vec<(String, Template)>,
+}
+
+impl Template {
+    fn gather_names(
+        &self,
+        environment: &Environment,
+        names: &mut HashSet<String>,
+    ) -> Result<(), Error> {
+        names.extend(environment.template_from_str(&self.source)?.undeclared_variables(false));
+        self.linked.iter().try_for_each(|(_, other)| other.gather_names(environment, names))
+    }
+}
+
 /// Every refusal for size has the kind `OutOfFuel`, and its cause as the detail.
 pub fn render(
     mut environment: Environment,
-    source: &str,
+    template: &Template,
     context: Value,
     budget: &Arc<Budget>,
 ) -> Result<Rendered, Error> {
-    check_chains(source)?;
     environment.set_fuel(Some(MAX_STEPS.saturating_sub(budget.steps.load(Relaxed))));
     environment.set_recursion_limit(MAX_RECURSION);
     environment.set_unknown_method_callback(python_method);
     let shared = budget.clone();
     environment.add_filter(WEIGH, move |value: Value| shared.weigh(&value, 0).map(|()| value));
 
-    let template = environment.template_from_str(source)?;
-    let compiled = machinery::get_compiled_template(&template);
-    let (marks, unmarked) = (marks(&compiled.instructions), BTreeMap::new());
-    let code = with_weighing(&compiled.instructions, &marks);
-    let blocks: BTreeMap<_, _> = compiled
-        .blocks
-        .iter()
-        .map(|(&name, block)| (name, with_weighing(block, &unmarked)))
-        .collect();
+    let compiled = linker::compile(template)?;
+    let marks = marks(&compiled.code);
+    let Program { code, blocks, has_parent } = linker::link(&compiled, &marks)?;
+    let mut names = HashSet::new();
+    template.gather_names(&environment, &mut names)?;
     let mut text = String::new();
     let mut output = machinery::make_string_output(&mut text);
     let (_, state) =
         machinery::eval(&environment, &code, context, &blocks, &mut output, AutoEscape::None)?;
     budget.steps.fetch_add(state.fuel_levels().map_or(0, |(spent, _)| spent), Relaxed);
-    let (text, lines) = unmark(&text);
-    let mut names = template.undeclared_variables(false);
-    names.extend(read_before_set(&compiled.instructions));
+    names.extend(read_before_set(&code));
+    let (text, mut lines) = unmark(&linker::drop_unused(&text));
+    lines.retain(|_| !has_parent);
     Ok(Rendered { text, lines, names })
 }
 
@@ -182,72 +198,33 @@ fn within<T: PartialOrd + std::fmt::Display>(count: T, limit: T, what: &str) -> 
     }
 }
 
-/// The parser bounds brackets, but it nests `a + b + c` and each `elif` too.
-fn check_chains(source: &str) -> Result<(), Error> {
-    let (mut in_tag, mut branches, mut is_in_block) = (0, 0, false);
+/// The paths that a template imports or extends. It also checks the template's size: the parser
+/// bounds brackets, but it nests `a + b + c` and each `elif` too.
+pub fn dependencies(source: &str) -> Result<Vec<String>, Error> {
+    let (mut in_tag, mut branches, mut paths) = (0, 0, Vec::new());
+    // How much of a tag that names a file has passed: nothing, its name, or its path too.
+    const PATH: &str = "path";
+    let mut tag = None;
     // The parser reports a bad token, with its place.
     for (token, _) in machinery::tokenize(source, false, Default::default()).map_while(Result::ok) {
-        if let Token::Ident(tag @ ("import" | "from" | "extends")) = token
-            && is_in_block
-        {
-            let cause = format!(
-                "`{tag}` is not supported; use `include`, and define macros where they are used"
-            );
-            return Err(Error::new(ErrorKind::SyntaxError, cause));
-        }
-        is_in_block = matches!(token, Token::BlockStart);
         in_tag =
             if matches!(token, Token::VariableStart | Token::BlockStart) { 0 } else { in_tag + 1 };
         branches += usize::from(matches!(token, Token::Ident("elif")));
         within(in_tag, MAX_TAG_TOKENS, "words and signs in one tag")?;
         within(branches, MAX_BRANCHES, "`elif` tags")?;
-    }
-    Ok(())
-}
-
-/// The same code, weighing every value that may hold more than the fuel it cost.
-fn with_weighing<'a>(
-    code: &Instructions<'a>,
-    marks: &'a BTreeMap<u32, String>,
-) -> Instructions<'a> {
-    use Instruction::*;
-    let is_weighed =
-        |step: &Instruction| matches!(step, Lookup(_) | Mul | ApplyFilter(..) | CallMethod(..));
-    let steps = || (0..).map_while(|index| Some((index, code.get(index)?)));
-    let mut moved_to = vec![0];
-    for (index, step) in steps() {
-        moved_to.push(
-            moved_to[index as usize]
-                + if matches!(step, Include(_)) { 3 } else { 1 + u32::from(is_weighed(step)) },
-        );
-    }
-    let mut weighed = Instructions::new(code.name(), code.source());
-    for (index, step) in steps() {
-        let mut moved = marks.get(&index).map_or(step.clone(), |text| EmitRaw(text));
-        if let Iterate(target)
-        | Jump(target)
-        | JumpIfFalse(target)
-        | JumpIfFalseOrPop(target)
-        | JumpIfTrueOrPop(target)
-        | BuildMacro(_, target, _) = &mut moved
-        {
-            *target = moved_to[*target as usize];
-        }
-        if let Include(is_optional) = *step {
-            weighed.add(LoadConst(is_optional.into()));
-            moved = ApplyFilter(INCLUDE, Some(2), !0);
-        }
-        match code.get_span(index) {
-            Some(span) => weighed.add_with_span(moved, span),
-            None => weighed.add_with_line(moved, code.get_line(index).unwrap_or(1) as u16),
+        tag = match (tag, token) {
+            (_, Token::BlockStart) => Some(""),
+            (Some(""), Token::Ident(name @ ("import" | "from" | "extends"))) => Some(name),
+            (Some("") | None, _) => None,
+            (Some(PATH), Token::Ident("as" | "import") | Token::BlockEnd) => None,
+            (Some(name), Token::Str(path)) if name != PATH => {
+                paths.push(path.into());
+                Some(PATH)
+            }
+            (Some(_), _) => return Err(linker::needs_literal_path()),
         };
-        if is_weighed(step) {
-            weighed.add(ApplyFilter(WEIGH, Some(1), !0));
-        } else if matches!(step, Include(_)) {
-            weighed.add(Emit);
-        }
     }
-    weighed
+    Ok(paths)
 }
 
 impl Budget {
