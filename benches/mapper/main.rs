@@ -118,16 +118,9 @@ fn one_second(whose: &str, rivals: Vec<Rival>) {
 fn proofs(folder: &Path) {
     println!("\nProofs");
     for Rival { name, problem, .. } in rivals::timeloop_mapper(folder) {
-        let slides = problem.workload().dimension_names().any(|name| name == "R");
-        let (limit, most_gap, target) = match (problem.architecture().levels().len(), slides) {
-            (3, false) => (10.0, 0.0, "optimal within 10 s"),
-            (3, true) => (60.0, 0.02, "under 2% within 60 s"),
-            _ => (10.0, 1.0, "a gap"),
-        };
-        let (solution, seconds) = timed(&problem, limit);
-        let met =
-            solution.status == Status::Optimal || solution.gap.is_some_and(|gap| gap < most_gap);
-        println!("  {name:<46} {} (target {target}: {})", ending(&solution, seconds), verdict(met));
+        let (solution, seconds) = timed(&problem, 10.0);
+        let met = verdict(solution.status == Status::Optimal);
+        println!("  {name:<46} {} (target optimal within 10 s: {met})", ending(&solution, seconds));
     }
 }
 

@@ -7,7 +7,7 @@ use plansmith::{Control, Status};
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use crate::random::{Design, Generator, NAMES, Options};
+use crate::random::{Design, Generator, NAMES, Options, TENSORS};
 
 fn orders(items: &[u32]) -> Vec<Vec<u32>> {
     let after = |first: &u32| {
@@ -41,7 +41,8 @@ fn groups(left: &[u32], is_last: bool) -> Vec<(Vec<u32>, Vec<u32>)> {
 }
 
 /// Calls `visit` with every row whose spatial loops fit and whose outermost level keeps everything.
-fn every_row(
+/// With more than three levels, the others keep what the design says.
+pub fn every_row(
     design: &Design,
     row: &mut Vec<u32>,
     left: &[u32],
@@ -50,6 +51,12 @@ fn every_row(
 ) {
     let Some(hardware) = design.levels.get(level) else { return visit(row) };
     let (start, is_top) = (row.len(), level + 1 == design.levels.len());
+    let kept = (0..3).map(|tensor| u32::from(hardware.keeps[tensor]) << tensor).sum();
+    let keeps = match design.levels.len() {
+        _ if is_top => 7..=7,
+        ..=3 => 0..=7,
+        _ => kept..=kept,
+    };
     let divide = |left: &[u32], factors: &[u32]| {
         left.iter().zip(factors).map(|(left, factor)| left / factor).collect::<Vec<_>>()
     };
@@ -67,7 +74,7 @@ fn every_row(
         let Some(split) = (0..=left.len()).find(fits) else { continue };
         let left = divide(left, &spatial);
         for (temporal, temporal_order) in groups(&left, is_top) {
-            for keep in if is_top { 7..8 } else { 0..8 } {
+            for keep in keeps.clone() {
                 row.truncate(start);
                 row.extend(
                     [
@@ -86,7 +93,7 @@ fn every_row(
 }
 
 /// A small design with tight buffers and costly outer levels, and no mapping.
-fn small(seed: u64) -> (Design, Value) {
+pub fn small(seed: u64) -> (Design, Value) {
     let random = &mut Generator::seed_from_u64(!seed);
     let mut design = Design::random(
         seed,
@@ -114,7 +121,7 @@ fn small(seed: u64) -> (Design, Value) {
 }
 
 /// A design's file with costly outer levels, and of its mapping only the reuse that it forgoes.
-fn unmapped(design: &mut Design, random: &mut Generator) -> Value {
+pub fn unmapped(design: &mut Design, random: &mut Generator) -> Value {
     for (index, level) in design.levels.iter_mut().enumerate() {
         level.attributes["vector_access_energy"] =
             json!(random.random_range(1..4) * 6_u32.pow(index as u32));
@@ -185,7 +192,7 @@ fn assert_search_finds_the_best(
     assert!(solution.warnings.iter().all(|warning| !warning.contains("breaks")), "{context}");
 }
 
-fn seeds(count: u64) -> std::ops::Range<u64> {
+pub fn seeds(count: u64) -> std::ops::Range<u64> {
     0..std::env::var("EXHAUSTIVE_CASES").map_or(count, |text| text.parse().unwrap())
 }
 
@@ -287,6 +294,39 @@ fn a_proved_front_is_the_front_of_every_mapping() {
         let found =
             solution.front.iter().map(|x| ranked(&objectives, x.cost.cycles, x.cost.energy_pj));
         assert_eq!((solution.status, found.collect()), (Status::Optimal, front), "seed {seed}");
+    }
+}
+
+/// Four levels, so that tables of the cost to go rest on one another. The bypass is fixed, which
+/// keeps the enumeration short.
+#[test]
+fn it_does_so_through_four_levels() {
+    for seed in seeds(40) {
+        let random = &mut Generator::seed_from_u64(seed);
+        let options = Options { windows: seed % 3 == 0, switches: false, most_computes: 1 };
+        let mut design = Design::random(seed, options);
+        for _ in 0..6 {
+            let dimension = random.random_range(0..design.sizes.len().min(4));
+            design.sizes[dimension] *= *[2, 2, 2, 3].choose(random).unwrap();
+        }
+        design.levels.resize(4, design.levels[0].clone());
+        let spread = random.random_range(0..6);
+        for (index, level) in design.levels.iter_mut().enumerate() {
+            level.fanout = if index == spread { [2, 1] } else { [1, 1] };
+            level.keeps = [0; 3].map(|_| index == 3 || random.random());
+            level.attributes["entries"] =
+                json!(if index == 3 { 1 << 20 } else { random.random_range(3..6 << index) });
+        }
+        let mut file = unmapped(&mut design, random);
+        for (index, level) in design.levels.iter().enumerate() {
+            let kept: Vec<_> =
+                (0..3).filter(|&each| level.keeps[each]).map(|each| TENSORS[each]).collect();
+            let directive =
+                json!({"target": format!("L{index}"), "type": "dataspace", "keep_only": kept});
+            file["constraints"].as_array_mut().unwrap().push(directive);
+        }
+        let problem = Problem::parse(&file.to_string()).unwrap();
+        assert_search_finds_the_best(seed, &design, &problem, |_, _| true);
     }
 }
 

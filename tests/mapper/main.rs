@@ -5,10 +5,14 @@ mod common;
 #[path = "../mapping/random.rs"]
 #[allow(dead_code)]
 mod random;
+#[path = "../mapping/sparse/random.rs"]
+#[allow(dead_code)]
+mod random_sparse;
 
 mod command;
 mod exhaustive;
 mod reference;
+mod relaxation;
 mod rivals;
 mod search;
 mod sparse;

@@ -26,13 +26,15 @@ fn sweep(inputs: &Inputs, sweeps: &[&str], method: Method) -> plansmith::Result<
 }
 
 #[test]
-fn a_search_beats_the_given_mapping_and_claims_no_proof() {
+fn a_search_beats_the_given_mapping_and_gives_a_gap() {
     let problem = inputs().load().unwrap();
     let solution = problem.search(&by(Method::Both), &limit(20_000)).unwrap();
-    assert_eq!((solution.status, solution.bound), (Status::Feasible, None));
+    assert_eq!(solution.status, Status::Feasible);
+    assert!(solution.bound < solution.objective && solution.gap < Some(0.5), "{solution:?}");
     let given = problem.evaluate_given().unwrap().outcome.unwrap();
     assert!(solution.cost().unwrap().edp < given.edp);
-    assert!(problem.search(&by(Method::Exact), &limit(100)).is_err());
+    let alone = problem.search(&by(Method::Exact), &limit(u64::MAX)).unwrap();
+    assert!(solution.bound <= alone.bound && alone.bound < solution.objective, "{alone:?}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use super::figures::{numbers, power_law};
 
 /// Picojoules to read and to write a row, milliwatts of leakage, and square micrometres.
-pub type Figures = [f64; 4];
+pub type SramFigures = [f64; 4];
 /// Node, banks, ports, width and depth, then the figures.
 type Row = [f64; 9];
 
@@ -36,12 +36,12 @@ pub struct Sram {
     pub ports: f64,
 }
 
-fn times(a: Figures, b: Figures) -> Figures {
+fn times(a: SramFigures, b: SramFigures) -> SramFigures {
     std::array::from_fn(|at| a[at] * b[at])
 }
 
 /// `kind` is a node, banks and ports that the grid has.
-fn measured(kind: [f64; 3], width: f64, depth: f64) -> Figures {
+fn measured(kind: [f64; 3], width: f64, depth: f64) -> SramFigures {
     let [start, end] = [
         GRID.partition_point(|row| row[..3] < kind[..]),
         GRID.partition_point(|row| row[..3] <= kind[..]),
@@ -58,11 +58,11 @@ fn measured(kind: [f64; 3], width: f64, depth: f64) -> Figures {
 }
 
 impl Sram {
-    pub fn figures(self) -> Figures {
+    pub fn figures(self) -> SramFigures {
         let width = ((self.width / 8.0).ceil() * 8.0).max(LEAST_WIDTH);
         let depth = self.depth.max(LEAST_DEPTH * self.banks);
         let plain = measured([45.0, 1.0, 1.0], width, depth);
-        let factor = |figures: Figures| times(figures, plain.map(f64::recip));
+        let factor = |figures: SramFigures| times(figures, plain.map(f64::recip));
         // CACTI's banks come in powers of two; past the most, more of them only add depth.
         let banks = BANKS.into_iter().find(|&banks| banks >= self.banks).unwrap_or(64.0);
         let banked = factor(measured([45.0, banks, 1.0], width, depth.max(LEAST_DEPTH * banks)));
@@ -81,7 +81,7 @@ impl Sram {
     }
 
     /// CACTI is linear between its nodes. Below them SRAM has shrunk slowly, and FinFETs leak less.
-    fn at_node(self, width: f64, depth: f64) -> Figures {
+    fn at_node(self, width: f64, depth: f64) -> SramFigures {
         let nm = self.nm.clamp(NODES[0], NODES[4]);
         let above = NODES.partition_point(|&node| node < nm).max(1);
         let nodes = [NODES[above - 1], NODES[above]];

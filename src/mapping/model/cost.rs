@@ -74,6 +74,15 @@ impl LevelModel {
         (if self.block_size == 1 { words } else { words.div_ceil(self.block_size) }) as f64
     }
 
+    /// No more than [`Self::cycles`], for an instance with so many reads and writes in all.
+    #[inline]
+    pub fn least_cycles(&self, [reads, writes]: [f64; 2]) -> f64 {
+        let [read, write, shared] = self.bandwidth;
+        let needed = (reads / read).max(writes / write).max((reads + writes) / shared);
+        // The margin covers the rounding of a sum in another order.
+        (needed * (1.0 - 1e-13)).ceil()
+    }
+
     /// The cycles that the level needs, given its reads and writes in each compute cycle.
     ///
     /// The operations are in Timeloop's order, since rounding up makes their last bit visible.
@@ -136,7 +145,7 @@ pub fn finish(
         let (switch, sharing) = hardware.power_gate.unwrap_or((level, 1.0));
         scratch.leakage[level] =
             hardware.leak_energy * busy as f64 * sharing * instances_in_use(scratch, switch);
-        energy += scratch.leakage[level] + scratch.carriage[level];
+        energy += scratch.leakage[level] + scratch.network_energies[level];
     }
     let cycles = busy.saturating_add(model.network_latency);
     if cycles == u64::MAX {

@@ -98,8 +98,9 @@ fn words(footprint: &Footprint, extents: &[f64], slide: Option<(usize, f64)>) ->
             .sum();
         (reach + 1.0).max(0.0)
     };
-    let lone: f64 = footprint.lone_ranks.iter().map(|term| width(&[*term])).product();
-    lone * footprint.windows.iter().map(|terms| width(terms)).product::<f64>()
+    let single_terms: f64 =
+        footprint.single_term_ranks.iter().map(|term| width(&[*term])).product();
+    single_terms * footprint.windows.iter().map(|terms| width(terms)).product::<f64>()
 }
 
 /// The share of the iterations of some of a dimension's loops that start inside it: the temporal

@@ -262,7 +262,7 @@ impl Fault {
         match self {
             Fault::Malformed { .. } => Violation::Malformed,
             Fault::Factors { .. } => Violation::Factors,
-            Fault::Homeless { .. } => Violation::Bypass,
+            Fault::BypassedEverywhere { .. } => Violation::Bypass,
             Fault::Fanout { .. } => Violation::Fanout,
             Fault::Format { .. } => Violation::Format,
             Fault::Capacity { .. } | Fault::Metadata { .. } => Violation::Capacity,
@@ -403,11 +403,11 @@ impl Problem {
             cycles: scratch.cycles[level],
             energy_pj: tensors
                 .iter()
-                .fold(scratch.leakage[level] + scratch.carriage[level], |sum, tensor| {
+                .fold(scratch.leakage[level] + scratch.network_energies[level], |sum, tensor| {
                     sum + tensor.energy_pj
                 }),
             leakage_pj: scratch.leakage[level],
-            network_pj: scratch.carriage[level],
+            network_pj: scratch.network_energies[level],
             energy_source: EnergySource::of(
                 &hardware.table_energies(),
                 hardware.stated_energy_pj,
@@ -469,8 +469,8 @@ impl Problem {
                 let message = Uncovered { dimension, product }.explain(&self.workload);
                 (None, product, self.workload.sizes[dimension], message)
             }
-            Fault::Format { level, tensor, flaw } => {
-                let (needed, available, message) = flaw.explain(self, level, tensor);
+            Fault::Format { level, tensor, cause } => {
+                let (needed, available, message) = cause.explain(self, level, tensor);
                 (Some(level), needed, available, message)
             }
             Fault::Metadata { level, needed } => {
@@ -481,7 +481,7 @@ impl Problem {
                 );
                 (Some(level), needed, available, message)
             }
-            Fault::Homeless { tensor } => {
+            Fault::BypassedEverywhere { tensor } => {
                 (None, 1, 0, format!("{} bypasses every level", self.workload.tensors[tensor].name))
             }
             Fault::Malformed { level } => (

@@ -17,7 +17,7 @@ pub struct Footprint {
     /// The dimensions that only appear in sums: tiles along them may overlap.
     pub sliding: u32,
     /// The dimension and step of each rank that has one term.
-    pub lone_ranks: Vec<(usize, u64)>,
+    pub single_term_ranks: Vec<(usize, u64)>,
     /// The ranks that sum several (dimension, step) terms.
     pub windows: Vec<Vec<(usize, u64)>>,
     /// How far one point of each dimension moves each window.
@@ -32,7 +32,7 @@ impl Footprint {
         let mut footprint = Self {
             relevant: 0,
             sliding: 0,
-            lone_ranks: Vec::new(),
+            single_term_ranks: Vec::new(),
             windows: Vec::new(),
             steps: Default::default(),
             is_simple: true,
@@ -51,7 +51,7 @@ impl Footprint {
             }
             if let [(dimension, step)] = terms[..] {
                 alone |= 1 << dimension;
-                footprint.lone_ranks.push((dimension, step));
+                footprint.single_term_ranks.push((dimension, step));
             } else if !terms.is_empty() {
                 for term in moving() {
                     footprint.steps[term.dimension][footprint.windows.len()] = term.coefficient;
@@ -63,9 +63,15 @@ impl Footprint {
         footprint
     }
 
+    /// The dimensions that index the tensor outside any sum: tiles along them never overlap.
     #[inline]
-    fn lone_words(&self, extents: &Extents) -> u64 {
-        self.lone_ranks
+    pub fn non_sliding(&self) -> u32 {
+        self.relevant & !self.sliding
+    }
+
+    #[inline]
+    fn single_term_words(&self, extents: &Extents) -> u64 {
+        self.single_term_ranks
             .iter()
             .map(|&(dimension, step)| step * (extents[dimension] - 1) + 1)
             .product()
@@ -79,7 +85,7 @@ impl Footprint {
     /// The words in the bounding box of a tile.
     #[inline]
     pub fn words(&self, extents: &Extents) -> u64 {
-        self.windows.iter().fold(self.lone_words(extents), |words, terms| {
+        self.windows.iter().fold(self.single_term_words(extents), |words, terms| {
             words * Self::window_width(terms, extents)
         })
     }
@@ -90,7 +96,8 @@ impl Footprint {
         let shared = |(terms, by): (&Vec<_>, &i64)| {
             Self::window_width(terms, extents).saturating_sub(by.unsigned_abs())
         };
-        self.lone_words(extents) * self.windows.iter().zip(shift).map(shared).product::<u64>()
+        self.single_term_words(extents)
+            * self.windows.iter().zip(shift).map(shared).product::<u64>()
     }
 
     /// How far `points` points of a dimension move the windows.
@@ -101,8 +108,7 @@ impl Footprint {
 
     /// A lower bound on the distinct words that a box touches, exact for sums of two terms.
     pub fn distinct_words(&self, extents: &Extents) -> u64 {
-        let alone: u64 =
-            members(self.relevant & !self.sliding).map(|dimension| extents[dimension]).product();
+        let alone: u64 = members(self.non_sliding()).map(|dimension| extents[dimension]).product();
         let of_window = |terms: &Vec<(usize, u64)>| {
             let sliding = terms.iter().filter(|(dimension, _)| has(self.sliding, *dimension));
             let runs = sliding.map(|&(dimension, step)| (extents[dimension], step));

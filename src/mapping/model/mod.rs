@@ -1,4 +1,6 @@
 //! The cost model: from a row to counts, cycles and energy, with no allocation and no names.
+//!
+//! It gives in closed form the counts of Timeloop (Parashar and others, 2019), which walks the nest.
 
 pub mod array;
 mod cost;
@@ -29,18 +31,18 @@ use crate::mapping::spec::row::{Layout, Reuse};
 use crate::mapping::spec::{Architecture, Workload};
 use footprint::{Extents, Footprint};
 use nest::{Nest, POINT};
-use sparse::{Flaw, SparseModel, SparseScratch};
+use sparse::{FormatFault, SparseModel, SparseScratch};
 
 /// Why a row is not a valid mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     Malformed { level: usize },
     Factors { dimension: usize, product: u64 },
-    Homeless { tensor: usize },
+    BypassedEverywhere { tensor: usize },
     Fanout { level: usize, axis: usize, needed: u64, available: u64 },
     Capacity { level: usize, needed: u64 },
     Underused { level: usize, used: u64 },
-    Format { level: usize, tensor: usize, flaw: Flaw },
+    Format { level: usize, tensor: usize, cause: FormatFault },
     Metadata { level: usize, needed: u64 },
     Overflow,
 }
@@ -84,7 +86,7 @@ pub struct Scratch {
     pub energies: Vec<f64>,
     pub leakage: Vec<f64>,
     /// The energy of each level's networks.
-    pub carriage: Vec<f64>,
+    pub network_energies: Vec<f64>,
     pub cycles: Vec<u64>,
     pub compute_cycles: u64,
     pub compute_energy: f64,
@@ -152,7 +154,7 @@ impl Model {
             totals: vec![Default::default(); cells],
             energies: vec![0.0; cells],
             leakage: vec![0.0; levels],
-            carriage: vec![0.0; levels],
+            network_energies: vec![0.0; levels],
             cycles: vec![0; levels],
             compute_cycles: 0,
             compute_energy: 0.0,
@@ -178,7 +180,7 @@ impl Model {
         scratch.nest.read(self, row)?;
         let kept = scratch.nest.tiers.iter().fold(0, |kept, tier| kept | tier.keep);
         if (kept.trailing_ones() as usize) < self.tensors.len() {
-            return Err(Fault::Homeless { tensor: kept.trailing_ones() as usize });
+            return Err(Fault::BypassedEverywhere { tensor: kept.trailing_ones() as usize });
         }
         self.check_fanout(&scratch.nest)?;
         self.measure_tiles(scratch);
@@ -188,7 +190,7 @@ impl Model {
         residence::measure(self, scratch);
         self.check_capacity(scratch)?;
         if self.networks.is_some() {
-            scratch.carriage.fill(0.0);
+            scratch.network_energies.fill(0.0);
         }
         for tensor in 0..self.tensors.len() {
             traffic::count(self, scratch, tensor);

@@ -11,15 +11,16 @@ use crate::mapping::spec::names::{has, members};
 pub fn measure(model: &Model, scratch: &mut Scratch) {
     let (nest, top) = (&scratch.nest, model.levels.len() - 1);
     for tensor in members(!nest.tiers[top].keep & ((1 << model.tensors.len()) - 1)) {
-        let Some(home) = nest.tiers.iter().rposition(|tier| has(tier.keep, tensor)) else {
+        let Some(backing_level) = nest.tiers.iter().rposition(|tier| has(tier.keep, tensor)) else {
             continue;
         };
         let mut visits = POINT;
-        for each in &nest.temporal[nest.tiers[home + 1].first_temporal..] {
+        for each in &nest.temporal[nest.tiers[backing_level + 1].first_temporal..] {
             visits[each.dimension] *= each.count;
         }
-        let words = words(model, &model.tensors[tensor], &nest.tiers[home].extents, &visits);
-        let cell = model.cell(home, tensor);
+        let words =
+            words(model, &model.tensors[tensor], &nest.tiers[backing_level].extents, &visits);
+        let cell = model.cell(backing_level, tensor);
         let stored =
             model.sparse.as_ref().map_or(words, |sparse| sparse.stored(cell, tensor, words));
         scratch.occupied[cell] = stored.max(scratch.occupied[cell]);
@@ -37,6 +38,6 @@ fn words(model: &Model, tensor: &Footprint, tile: &Extents, visits: &Extents) ->
         let apart = terms.iter().fold(own, |width, term| width.saturating_mul(visits[term.0]));
         joined.max(apart.min(whole))
     };
-    let lone: u64 = tensor.lone_ranks.iter().map(|term| width(&[*term])).product();
-    lone * tensor.windows.iter().map(|terms| width(terms)).product::<u64>()
+    let single_terms: u64 = tensor.single_term_ranks.iter().map(|term| width(&[*term])).product();
+    single_terms * tensor.windows.iter().map(|terms| width(terms)).product::<u64>()
 }

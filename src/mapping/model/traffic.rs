@@ -116,14 +116,15 @@ impl Exchange {
 
 /// Fills `scratch.accesses` for one tensor, and `scratch.totals` too if the nest is padded.
 pub fn count(model: &Model, scratch: &mut Scratch, tensor: usize) {
-    let Scratch { nest, grid, tiles, transfers, exchanges, accesses, totals, carriage, .. } =
-        scratch;
+    let Scratch {
+        nest, grid, tiles, transfers, exchanges, accesses, totals, network_energies, ..
+    } = scratch;
     let footprint = &model.tensors[tensor];
     let at = |level: usize| model.cell(level, tensor);
     let keeps = |level: usize| has(nest.tiers[level].keep, tensor);
-    let home = (0..nest.tiers.len()).rfind(|&level| keeps(level)).unwrap_or(0);
+    let backing_level = (0..nest.tiers.len()).rfind(|&level| keeps(level)).unwrap_or(0);
 
-    for level in 0..=home {
+    for level in 0..=backing_level {
         let tier = &nest.tiers[level];
         let children = tier.fanout[0] * tier.fanout[1];
         let child = level.checked_sub(1);
@@ -143,7 +144,7 @@ pub fn count(model: &Model, scratch: &mut Scratch, tensor: usize) {
                 }
             }),
             width: model.levels[level].fanout[0].max(tier.fanout[0]),
-            child_remembers: child
+            has_temporal_reuse: child
                 .is_some_and(|child| !has(model.reuse[child].no_temporal, tensor)),
             multicasts: !has(model.reuse[level].no_multicast, tensor),
             forwards: !has(model.reuse[level].no_forwarding, tensor),
@@ -186,7 +187,7 @@ pub fn count(model: &Model, scratch: &mut Scratch, tensor: usize) {
     }
 
     if let Some(networks) = &model.networks {
-        for (level, exchange) in exchanges.iter().enumerate().take(home + 1) {
+        for (level, exchange) in exchanges.iter().enumerate().take(backing_level + 1) {
             let crossing = Some(transfers[level]).filter(|_| !nest.spatial_at(level).is_empty());
             let is_held = level.checked_sub(1).is_some_and(keeps);
             let load = Load {
@@ -198,11 +199,11 @@ pub fn count(model: &Model, scratch: &mut Scratch, tensor: usize) {
                 share: exchange.share as f64,
                 children: (nest.tiers[level].fanout[0] * nest.tiers[level].fanout[1]) as f64,
             };
-            carriage[level] += networks.energy(model, nest, grid, (level, tensor), &load);
+            network_energies[level] += networks.energy(model, nest, grid, (level, tensor), &load);
         }
     }
 
-    for level in (0..=home).filter(|&level| keeps(level)) {
+    for level in (0..=backing_level).filter(|&level| keeps(level)) {
         if nest.padded == 0 {
             accesses[at(level)] = exchanges[level].accesses(model, level, tensor);
             continue;

@@ -18,7 +18,7 @@ pub struct Boundary {
     pub tile: u64,
     /// The length of a row of neighbours.
     pub width: u64,
-    pub child_remembers: bool,
+    pub has_temporal_reuse: bool,
     pub multicasts: bool,
     pub forwards: bool,
 }
@@ -49,8 +49,7 @@ fn steps<'a>(
 ) -> impl Iterator<Item = (u64, Shift)> + 'a {
     let mut inner = Shift::default();
     let loops = nest.temporal[from..].iter().zip(&nest.iterations_from[from + 1..]);
-    let along_windows =
-        loops.take_while(|(each, _)| !has(tensor.relevant & !tensor.sliding, each.dimension));
+    let along_windows = loops.take_while(|(each, _)| !has(tensor.non_sliding(), each.dimension));
     along_windows.map(move |(each, outside)| {
         let own = tensor.shift(each.dimension, each.stride);
         let shift = std::array::from_fn(|window| own[window] - inner[window]);
@@ -61,12 +60,12 @@ fn steps<'a>(
 
 #[inline]
 pub fn transfer(nest: &Nest, tensor: &Footprint, boundary: Boundary, grid: &mut Grid) -> Transfer {
-    let Boundary { level, tile, child_remembers, .. } = boundary;
+    let Boundary { level, tile, has_temporal_reuse, .. } = boundary;
     let start = nest.tiers[level].first_temporal;
-    let still = nest.temporal[start..]
+    let stationary = nest.temporal[start..]
         .iter()
-        .take_while(|each| child_remembers && !has(tensor.relevant, each.dimension));
-    let first_move = start + still.count();
+        .take_while(|each| has_temporal_reuse && !has(tensor.relevant, each.dimension));
+    let first_move = start + stationary.count();
     let mut result = Transfer {
         first_move,
         whole_steps: nest.iterations_from[first_move],
@@ -77,7 +76,7 @@ pub fn transfer(nest: &Nest, tensor: &Footprint, boundary: Boundary, grid: &mut 
         nest.temporal.get(first_move).is_some_and(|each| has(tensor.sliding, each.dimension));
     let mut first_shift = Shift::default();
     let mut slide_words = tile;
-    if slides && child_remembers {
+    if slides && has_temporal_reuse {
         let first = nest.temporal[first_move];
         first_shift = tensor.shift(first.dimension, first.stride);
         slide_words -= tensor.overlap(nest.child_extents(level), &first_shift);
@@ -100,7 +99,7 @@ pub fn transfer(nest: &Nest, tensor: &Footprint, boundary: Boundary, grid: &mut 
     let all = array.all();
     result.sent = per_child * all.tiles;
     result.received = per_child * all.children;
-    if !boundary.forwards || first_move != start || (child_remembers && !slides) {
+    if !boundary.forwards || first_move != start || (has_temporal_reuse && !slides) {
         return result;
     }
 
@@ -121,7 +120,7 @@ pub fn transfer(nest: &Nest, tensor: &Footprint, boundary: Boundary, grid: &mut 
         }
     };
     let is_alike = |shift: &Shift| {
-        !child_remembers
+        !has_temporal_reuse
             || *shift == first_shift
             || (slide_words == tile && *shift != Shift::default())
     };

@@ -1,9 +1,9 @@
 //! Runs the islands and the walks in rounds. Streams meet only between rounds, so a search repeats
 //! exactly whatever the threads.
 
-use super::exact::{Proof, Tree, Walk};
+use super::exact::{Proof, SearchTree, Walk};
 use super::genetic::Island;
-use super::objective::{Candidate, Front, improves};
+use super::objective::{Candidate, Front, TIE, improves};
 use super::obstacle::Rejections;
 use super::space::Space;
 use super::variation::Variation;
@@ -15,6 +15,16 @@ const ISLANDS: u64 = 8;
 /// The evaluations of one stream in a round, once the rounds have grown.
 const ISLAND_SHARE: u64 = 1500;
 const WALK_SHARE: u64 = 2000;
+/// A relaxed search cannot tell which mapping is best, so it leaves most of the work to the islands.
+const RELAXED_WALK_SHARE: u64 = 250;
+/// The walks' share starts here and doubles, so that the best is handed round often while it still
+/// improves fast, and a small space is proved at once.
+const FIRST_SHARE: u64 = 50;
+/// An island needs about this many evaluations to fill its population with valid mappings.
+const LEAST_ISLAND_SHARE: u64 = 400;
+/// Beside a proof, half of the islands breed until this many rounds, plus as many as led to their
+/// last gain, have brought no other. Then one goes on, and the walks have the rest of the time.
+const PATIENT_ROUNDS: u64 = 8;
 /// The rounds that the islands get to settle ties, when the objectives say nothing of energy.
 const POLISHING_ROUNDS: u64 = 8;
 
@@ -64,12 +74,38 @@ impl Outcome {
         }
         is_better
     }
+
+    fn take_from(&mut self, objectives: &[Objective], walk: &Walk) {
+        self.consider(objectives, &walk.best);
+        if let Some(front) = &walk.front {
+            self.front.merge(objectives, front);
+            self.front.is_thinned |= front.is_thinned;
+        }
+    }
+
+    /// A bound on the first objective says nothing of how later ones settle its ties.
+    fn meets_bound(&self, objectives: &[Objective]) -> bool {
+        let ([objective], Some(best), Some(bound)) = (objectives, &self.best, self.bound) else {
+            return false;
+        };
+        objective.of(&best.figures) <= bound * (1.0 + TIE)
+    }
+}
+
+/// The best mapping of a relaxed search, as the cost model scores it. It is often a good one.
+fn true_cost(space: &Space, relaxed: &Candidate) -> Option<Candidate> {
+    let mut row = relaxed.row.clone();
+    space.place_unit_loops(&mut row);
+    let figures = space.evaluate(&row, &mut space.model.scratch()).ok()?;
+    Some(Candidate { row, figures })
 }
 
 pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, monitor: &Monitor) -> Outcome {
     let objectives = plan.objectives;
-    let (variation, tree) =
-        (Variation::new(space, plan.imperfect), plan.exact.then(|| Tree::new(space, objectives)));
+    let (variation, tree) = (
+        Variation::new(space, plan.imperfect),
+        plan.exact.then(|| SearchTree::new(space, objectives)),
+    );
     let island = |index| {
         Island::new(
             space,
@@ -84,30 +120,32 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, monitor: &Monito
     let mut outcome = Outcome { best: seed, ..Outcome::default() };
     let weighs_energy =
         objectives.iter().any(|each| matches!(each, Objective::Edp | Objective::Energy));
+    let is_exact = space.is_exact();
+    let walk_share = if is_exact { WALK_SHARE } else { RELAXED_WALK_SHARE };
     let mut last_gain = 0;
     for round in 0_u64.. {
         let is_proving = proof.is_running();
-        let is_fruitful = round < 2 * last_gain + 8;
-        let active = if !is_proving || plan.pareto || plan.imperfect {
+        let is_fruitful = round < 2 * last_gain + PATIENT_ROUNDS;
+        let active = if !is_proving || plan.pareto || plan.imperfect || !is_exact {
             ISLANDS
         } else if is_fruitful {
             ISLANDS / 2
         } else {
             1
         };
-        let growth = |share: u64| share.min(50 << round.min(8));
+        let growth = |share: u64| share.min(FIRST_SHARE << round.min(8));
         let mut left =
             monitor.control.evaluations.map_or(u64::MAX, |limit| limit - outcome.evaluations);
         let mut streams = Vec::new();
         let breeding = islands
             .iter_mut()
             .take(active as usize)
-            .map(|island| (Stream::Island(island), growth(ISLAND_SHARE).max(400)));
+            .map(|island| (Stream::Island(island), growth(ISLAND_SHARE).max(LEAST_ISLAND_SHARE)));
         let walking = proof
             .walks
             .iter_mut()
             .filter(|walk| walk.backlog() > 0)
-            .map(|walk| (Stream::Walk(walk), growth(WALK_SHARE)));
+            .map(|walk| (Stream::Walk(walk), growth(walk_share)));
         for (stream, share) in breeding.chain(walking) {
             streams.push((stream, share.min(left)));
             left -= share.min(left);
@@ -123,13 +161,14 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, monitor: &Monito
             last_gain = if outcome.consider(objectives, &island.best) { round } else { last_gain };
             outcome.front.merge(objectives, &island.front);
         }
-        for walk in &proof.walks {
-            outcome.consider(objectives, &walk.best);
-            if let Some(front) = &walk.front {
-                outcome.front.merge(objectives, front);
-                outcome.front.is_thinned |= front.is_thinned;
-            }
-        }
+        let walks_best = if is_exact {
+            proof.walks.iter().for_each(|walk| outcome.take_from(objectives, walk));
+            outcome.best.clone()
+        } else {
+            let relaxed = proof.best();
+            outcome.consider(objectives, &relaxed.and_then(|each| true_cost(space, each)));
+            relaxed.cloned()
+        };
         if let Some(best) = outcome.best.as_ref().filter(|_| plan.pareto) {
             outcome.front.offer(objectives, &best.row, best.figures);
         }
@@ -137,11 +176,13 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, monitor: &Monito
             (island.best, island.front) = (outcome.best.clone(), outcome.front.clone());
         }
         for walk in &mut proof.walks {
-            walk.best.clone_from(&outcome.best);
+            walk.best.clone_from(&walks_best);
             walk.front.iter_mut().for_each(|front| front.clone_from(&outcome.front));
         }
-        proof.advance(plan.pareto.then_some(&mut outcome.front));
-        (outcome.bound, outcome.is_proved) = (proof.bound, proof.is_complete);
+        proof.advance((plan.pareto && is_exact).then_some(&mut outcome.front));
+        outcome.bound = proof.bound;
+        outcome.is_proved =
+            if is_exact { proof.is_complete } else { outcome.meets_bound(objectives) };
         outcome.evaluations =
             proof.nodes() + islands.iter().map(|island| island.evaluations).sum::<u64>();
 
@@ -153,6 +194,10 @@ pub fn run(space: &Space, plan: &Plan, seed: Option<Candidate>, monitor: &Monito
         }
     }
     islands.iter().for_each(|island| outcome.rejections.merge(&island.rejections));
-    proof.walks.iter().for_each(|walk| outcome.rejections.merge(&walk.rejections));
+    proof
+        .walks
+        .iter()
+        .filter(|_| is_exact)
+        .for_each(|walk| outcome.rejections.merge(&walk.rejections));
     outcome
 }

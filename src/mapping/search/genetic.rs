@@ -1,4 +1,8 @@
 //! The genetic search: islands that each breed one population and start again when it stalls.
+//!
+//! It is a steady-state genetic algorithm with binary tournaments. Its operators on tiles, orders
+//! and parallel dimensions follow GAMMA (Kao and Krishna, 2020). For a Pareto front, each population
+//! minimises a weighted product of the objectives, with weights drawn at random.
 
 use rand::prelude::*;
 
@@ -73,7 +77,7 @@ impl<'a> Island<'a> {
             }
             self.breed();
             let before = self.evaluations;
-            let figures = self.raise(end);
+            let figures = self.repair_and_score(end);
             self.stalled += self.evaluations - before;
             figures.into_iter().for_each(|figures| self.admit(figures));
         }
@@ -96,8 +100,8 @@ impl<'a> Island<'a> {
     fn breed(&mut self) {
         let Self { variation, population, child, random, .. } = self;
         if population.len() < POPULATION && (population.is_empty() || random.random()) {
-            let shakes = if self.evaluations == 0 { 0 } else { random.random_range(1..24) };
-            return variation.fresh(child, shakes, random);
+            let mutations = if self.evaluations == 0 { 0 } else { random.random_range(1..24) };
+            return variation.fresh(child, mutations, random);
         }
         let mut tournament = || {
             &population[random
@@ -117,7 +121,7 @@ impl<'a> Island<'a> {
     }
 
     /// Repairs the child until it is valid. Each attempt is an evaluation.
-    fn raise(&mut self, end: u64) -> Option<Figures> {
+    fn repair_and_score(&mut self, end: u64) -> Option<Figures> {
         let (space, layout) = (self.space, self.space.layout);
         for repairs in 0.. {
             self.evaluations += 1;

@@ -32,7 +32,7 @@ pub enum Method {
     Both,
     /// The genetic search alone, which proves nothing.
     Genetic,
-    /// Branch-and-bound alone.
+    /// Branch-and-bound alone. On a sparse design or a priced network it is sure only of its bound.
     Exact,
     /// No search: the mapping that the files gave, as when sweeping the designs under one mapping.
     Given,
@@ -155,11 +155,9 @@ impl Problem {
         let objectives = self.objectives(options)?;
         let imperfect = options.imperfect || self.allows_imperfect;
         let space = Space::new(self);
-        // The exact search visits once the placements in an array that differ only in their hops.
-        let is_bounded = space.model.is_dense() && space.model.networks.is_none();
         ensure!(
-            options.method != Method::Exact || (is_bounded && !imperfect),
-            "the exact search alone covers no imperfect factors, sparse design or network with a cost"
+            options.method != Method::Exact || (space.is_enumerable() && !imperfect),
+            "the exact search alone covers neither imperfect factors nor skipping across an array"
         );
         let obstacle = obstacle::find(self, &space, imperfect);
         let is_hopeless = obstacle.is_some();
@@ -167,8 +165,8 @@ impl Problem {
             objectives: &objectives,
             genetic: options.method != Method::Exact,
             exact: options.method != Method::Genetic
-                && is_bounded
-                && (!imperfect || obstacle::find(self, &space, false).is_none()),
+                && (!imperfect
+                    || (space.is_exact() && obstacle::find(self, &space, false).is_none())),
             pareto: options.pareto,
             imperfect,
         };
@@ -180,7 +178,10 @@ impl Problem {
 
         let finish = |candidate: &Candidate| {
             let mut row = candidate.row.clone();
-            space.dress(&mut row);
+            // Their places change a sparse design's cost, so there the search has chosen them.
+            if space.model.is_dense() {
+                space.place_unit_loops(&mut row);
+            }
             let mapping = Mapping::from_row(self, &row, &space.model.reuse);
             self.evaluate(&mapping).map(|evaluation| (mapping, evaluation))
         };

@@ -19,13 +19,20 @@ pub struct Figures {
     pub accesses: f64,
 }
 
+impl Figures {
+    pub fn plus_energy(self, energy: f64) -> Self {
+        Self { energy: self.energy + energy, ..self }
+    }
+}
+
 impl Objective {
     /// The figure to minimise.
     #[inline]
     pub(super) fn of(self, figures: &Figures) -> f64 {
         match self {
-            Self::Edp => figures.energy * figures.cycles,
-            Self::Energy => figures.energy,
+            // A bound's energy may be below 0.
+            Self::Edp => figures.energy.max(0.0) * figures.cycles,
+            Self::Energy => figures.energy.max(0.0),
             Self::Latency => figures.cycles,
             Self::Utilization => figures.idleness,
             Self::Area => figures.area,

@@ -2,6 +2,7 @@
 
 use super::objective::Figures;
 use crate::mapping::model::footprint::Extents;
+use crate::mapping::model::sparse::LeastWork;
 use crate::mapping::model::{Fault, Model, Scratch};
 use crate::mapping::spec::Problem;
 use crate::mapping::spec::constraints::{Constraints, LoopRules};
@@ -62,8 +63,25 @@ impl Space {
         }
     }
 
+    /// Whether the exact search tells apart all mappings that differ in cost. It does not see where
+    /// loops of one iteration stand, which formats do, nor the hops of a network.
+    pub fn is_exact(&self) -> bool {
+        self.model.is_dense() && self.model.networks.is_none()
+    }
+
+    /// Whether the exact search's tree holds every mapping. It lacks those that span more children
+    /// than there are, as skipping across an array allows.
+    pub fn is_enumerable(&self) -> bool {
+        self.model.sparse.as_ref().is_none_or(|sparse| !sparse.skips_spatially())
+    }
+
     pub fn top(&self) -> usize {
         self.layout.levels - 1
+    }
+
+    /// For each level: the tensors that it must keep.
+    pub fn required_keep(&self) -> Vec<u32> {
+        self.rules.levels.iter().map(|rules| rules.keep).collect()
     }
 
     /// Every group of loops, innermost first.
@@ -76,6 +94,27 @@ impl Space {
     pub fn words(&self, keep: u32, extents: &Extents) -> u64 {
         members(keep)
             .fold(0, |sum, tensor| self.model.tensors[tensor].words(extents).saturating_add(sum))
+    }
+
+    /// The least room that they take at a level, where a sparse design may compress them.
+    #[inline]
+    pub fn least_occupied(&self, level: usize, keep: u32, extents: &Extents) -> u64 {
+        let Some(sparse) = &self.model.sparse else { return self.words(keep, extents) };
+        let stored = |tensor: usize| {
+            let words = self.model.tensors[tensor].words(extents);
+            sparse.least_stored(self.model.cell(level, tensor), tensor, words)
+        };
+        members(keep).map(stored).fold(0, u64::saturating_add)
+    }
+
+    /// The least that the compute units do, given where the tensors in `decided` are kept.
+    pub fn least_work(&self, keep: &[u32], decided: u32) -> LeastWork {
+        let Model { computes, compute_energy, .. } = self.model;
+        let innermost = |tensor| keep.iter().position(|set| has(set & decided, tensor));
+        match &self.model.sparse {
+            None => LeastWork { energy: computes as f64 * compute_energy, busy: computes },
+            Some(sparse) => sparse.least_work(&self.model, innermost),
+        }
     }
 
     /// The area in use, given each level's (instances, kept tensors) and the compute units.
@@ -94,29 +133,43 @@ impl Space {
             .unwrap_or(factor)
     }
 
-    /// The least that the outermost level spends on some tensors, whatever the dense mapping.
-    pub fn least_energy(&self, tensors: u32) -> f64 {
-        let (home, keep) = (&self.model.levels[self.top()], self.rules.levels[self.top()].keep);
-        let one = |tensor: usize| {
-            let footprint = &self.model.tensors[tensor];
-            // Forwarding past a bypassed level can average a window below its true width, never below its longest term.
-            let longest = |terms: &Vec<(usize, u64)>| {
-                terms.iter().map(|term| self.model.sizes[term.0]).max().unwrap_or(1)
-            };
-            let lone: u64 = members(footprint.relevant & !footprint.sliding)
-                .map(|dimension| self.model.sizes[dimension])
-                .product();
-            let words = (lone
-                * if footprint.is_simple {
-                    footprint.windows.iter().map(longest).product()
-                } else {
-                    1
-                }) as f64;
-            let action = if footprint.is_output { 2 } else { 0 };
-            words / home.block_size as f64 * home.access_energy[action] * home.clusters as f64
-                / (home.mesh[0] * home.mesh[1]) as f64
+    /// The least words of a tensor that an instance of the outermost level serves, whatever the mapping.
+    fn least_outermost_words(&self, tensor: usize) -> f64 {
+        let (model, footprint) = (&self.model, &self.model.tensors[tensor]);
+        // Forwarding past a bypassed level can average a window below its true width, never below its longest term.
+        let longest = |terms: &Vec<(usize, u64)>| {
+            terms.iter().map(|term| model.sizes[term.0]).max().unwrap_or(1)
         };
-        members(keep & tensors).map(one).sum()
+        let windows = footprint.windows.iter().filter(|_| footprint.is_simple).map(longest);
+        let others = members(footprint.non_sliding()).map(|dimension| model.sizes[dimension]);
+        let surviving =
+            model.sparse.as_ref().map_or(1.0, |each| each.outermost_survival(model, tensor));
+        windows.chain(others).product::<u64>() as f64 * surviving
+            / model.levels[self.top()].instances() as f64
+    }
+
+    /// The least that the outermost level spends on some tensors, whatever the mapping.
+    pub fn least_energy(&self, tensors: u32) -> f64 {
+        let (outermost, keep) =
+            (&self.model.levels[self.top()], self.rules.levels[self.top()].keep);
+        let of_tensor = |tensor: usize| {
+            let [read, _, update] = outermost.access_energy;
+            let price = if self.model.tensors[tensor].is_output { update } else { read };
+            self.least_outermost_words(tensor) / outermost.block_size as f64
+                * price
+                * outermost.clusters as f64
+        };
+        members(keep & tensors).map(of_tensor).sum()
+    }
+
+    /// The least cycles that the outermost level's bandwidth allows, whatever the mapping.
+    pub fn least_cycles(&self) -> f64 {
+        let (outermost, mut demands) = (&self.model.levels[self.top()], [0.0; 2]);
+        for tensor in members(self.rules.levels[self.top()].keep) {
+            demands[usize::from(self.model.tensors[tensor].is_output)] +=
+                self.least_outermost_words(tensor) * outermost.bandwidth_scale[tensor];
+        }
+        outermost.least_cycles(demands)
     }
 
     pub fn is_parallel_enough(&self, units: u64) -> bool {
@@ -193,33 +246,34 @@ impl Space {
     }
 
     /// Puts the loops of factor 1 where the constraints' permutations and splits name them.
-    pub fn dress(&self, row: &mut [u32]) {
+    pub fn place_unit_loops(&self, row: &mut [u32]) {
+        self.slots().for_each(|(level, kind)| self.place_unit_loops_at(row, level, kind));
+    }
+
+    pub fn place_unit_loops_at(&self, row: &mut [u32], level: usize, kind: Kind) {
         let layout = self.layout;
-        for (level, kind) in self.slots() {
-            let LoopRules { inner, outer, split, .. } = self.rules.loops(level, kind);
-            let loops: Vec<_> = layout.loops(row, level, kind).collect();
-            let is_free =
-                |dimension: &usize| !inner.contains(dimension) && !outer.contains(dimension);
-            let on_y = |position: usize| {
-                kind == Kind::Spatial && position >= row[layout.split(level)] as usize
-            };
-            let along_y =
-                loops.iter().filter(|each| on_y(each.0)).fold(0, |set, each| set | 1 << each.1);
-            let (last, first): (Vec<usize>, Vec<usize>) = loops
-                .iter()
-                .map(|each| each.1)
-                .filter(is_free)
-                .partition(|&dimension| has(along_y, dimension));
-            let idle = (0..layout.dimensions).filter(|dimension| {
-                is_free(dimension) && loops.iter().all(|each| each.1 != *dimension)
-            });
-            let order: Vec<usize> =
-                [inner.clone(), first, idle.collect(), last, outer.clone()].concat();
-            if kind == Kind::Spatial {
-                let first_y = order.iter().position(|&dimension| has(along_y, dimension));
-                row[layout.split(level)] = split.or(first_y).unwrap_or(layout.dimensions) as u32;
-            }
-            layout.set_order(row, level, kind, order);
+        let LoopRules { inner, outer, split, .. } = self.rules.loops(level, kind);
+        let loops: Vec<_> = layout.loops(row, level, kind).collect();
+        let is_free = |dimension: &usize| !inner.contains(dimension) && !outer.contains(dimension);
+        let on_y = |position: usize| {
+            kind == Kind::Spatial && position >= row[layout.split(level)] as usize
+        };
+        let along_y =
+            loops.iter().filter(|each| on_y(each.0)).fold(0, |set, each| set | 1 << each.1);
+        let (last, first): (Vec<usize>, Vec<usize>) = loops
+            .iter()
+            .map(|each| each.1)
+            .filter(is_free)
+            .partition(|&dimension| has(along_y, dimension));
+        let idle = (0..layout.dimensions).filter(|dimension| {
+            is_free(dimension) && loops.iter().all(|each| each.1 != *dimension)
+        });
+        let order: Vec<usize> =
+            [inner.clone(), first, idle.collect(), last, outer.clone()].concat();
+        if kind == Kind::Spatial {
+            let first_y = order.iter().position(|&dimension| has(along_y, dimension));
+            row[layout.split(level)] = split.or(first_y).unwrap_or(layout.dimensions) as u32;
         }
+        layout.set_order(row, level, kind, order);
     }
 }

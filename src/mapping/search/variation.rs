@@ -7,12 +7,13 @@ use super::obstacle;
 use super::space::Space;
 use crate::base::monitor::Generator;
 use crate::mapping::model::Fault;
-use crate::mapping::model::sparse::Flaw;
+use crate::mapping::model::sparse::FormatFault;
+use crate::mapping::spec::constraints::LoopRules;
 use crate::mapping::spec::names::{has, members};
 use crate::mapping::spec::row::Kind;
 use crate::mapping::spec::workload::MAX_DIMENSIONS;
 
-type Order = SmallVec<[usize; MAX_DIMENSIONS]>;
+type LoopOrder = SmallVec<[usize; MAX_DIMENSIONS]>;
 
 /// A place where a dimension's factor is not fixed.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,17 +71,17 @@ impl<'a> Variation<'a> {
         Self { space, genes, movable, optional, smallest, imperfect }
     }
 
-    /// A row from the smallest tiles, shaken `shakes` times.
-    pub fn fresh(&self, row: &mut [u32], shakes: usize, random: &mut Generator) {
+    /// A row from the smallest tiles, shaken `mutations` times.
+    pub fn fresh(&self, row: &mut [u32], mutations: usize, random: &mut Generator) {
         row.copy_from_slice(&self.smallest);
         for (level, kind) in self.space.slots() {
             row[self.space.layout.order(level, kind)].shuffle(random);
         }
         for &(level, tensor) in &self.optional {
             row[self.space.layout.keep(level)] ^=
-                u32::from(random.random_bool(if shakes == 0 { 1.0 } else { 0.3 })) << tensor;
+                u32::from(random.random_bool(if mutations == 0 { 1.0 } else { 0.3 })) << tensor;
         }
-        for _ in 0..shakes {
+        for _ in 0..mutations {
             self.move_factor(row, random, |_| true, |_| true);
             self.move_factor(
                 row,
@@ -298,7 +299,7 @@ impl<'a> Variation<'a> {
         }
         for level in (0..layout.levels).filter(|&level| space.spans[level] != [1, 1]) {
             loop {
-                let mut order: Order =
+                let mut order: LoopOrder =
                     layout.loops(row, level, Kind::Spatial).map(|each| each.1).collect();
                 let factor = |dimension: usize| {
                     u64::from(row[layout.factor(level, Kind::Spatial, dimension)])
@@ -315,6 +316,12 @@ impl<'a> Variation<'a> {
                 if let Some(split) = split {
                     layout.set_order(row, level, Kind::Spatial, order);
                     row[layout.split(level)] = split as u32;
+                    let LoopRules { inner, outer, split, .. } =
+                        space.rules.loops(level, Kind::Spatial);
+                    let is_ordered = !inner.is_empty() || !outer.is_empty() || split.is_some();
+                    if is_ordered && !space.model.is_dense() {
+                        space.place_unit_loops_at(row, level, Kind::Spatial);
+                    }
                     break;
                 }
                 let (needed, [x, y]) = (
@@ -344,10 +351,12 @@ impl<'a> Variation<'a> {
                     (level..self.space.layout.levels).rfind(|&at| has(row[keep(at)], tensor))
                         == Some(level)
                 };
-                let homes =
+                let above =
                     self.optional.iter().filter(|&&(at, tensor)| at > level && is_resident(tensor));
-                if let Some(&(home, tensor)) = homes.choose(random).filter(|_| random.random()) {
-                    row[keep(home)] |= 1 << tensor;
+                if let Some(&(backing_level, tensor)) =
+                    above.choose(random).filter(|_| random.random())
+                {
+                    row[keep(backing_level)] |= 1 << tensor;
                     return true;
                 }
                 self.shrink(row, level, random).is_some() || {
@@ -362,7 +371,7 @@ impl<'a> Variation<'a> {
             Fault::Underused { level, .. } => self
                 .move_factor(row, random, |from| from.level > level, |to| to.level <= level)
                 .is_some(),
-            Fault::Format { level, tensor, flaw: Flaw::TooFewRanks { .. } } => {
+            Fault::Format { level, tensor, cause: FormatFault::TooFewRanks { .. } } => {
                 self.merge(row, level, tensor, random).is_some()
             }
             // What is left comes from which levels keep the tensor.
@@ -370,9 +379,9 @@ impl<'a> Variation<'a> {
                 let other = self.optional.iter().filter(|each| each.1 == tensor).choose(random);
                 other.map(|&(level, _)| row[keep(level)] ^= 1 << tensor).is_some()
             }
-            Fault::Homeless { tensor } => {
-                let home = self.optional.iter().rfind(|each| each.1 == tensor);
-                home.map(|&(level, _)| row[keep(level)] |= 1 << tensor).is_some()
+            Fault::BypassedEverywhere { tensor } => {
+                let outermost = self.optional.iter().rfind(|each| each.1 == tensor);
+                outermost.map(|&(level, _)| row[keep(level)] |= 1 << tensor).is_some()
             }
             _ => false,
         }

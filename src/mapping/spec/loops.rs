@@ -21,7 +21,7 @@ pub enum Axis {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Loop {
+pub(crate) struct NamedLoop {
     pub level: String,
     pub dimension: String,
     pub factor: u32,
@@ -37,7 +37,7 @@ pub(crate) struct Loop {
 /// iteration of its outermost loop is left partly empty.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mapping {
-    pub(crate) loops: Vec<Loop>,
+    pub(crate) loops: Vec<NamedLoop>,
     /// (level, tensor) pairs.
     pub(crate) bypassed: Vec<(String, String)>,
     /// (level, index in [`Reuse::KEYS`], tensor) triples.
@@ -96,7 +96,7 @@ impl Mapping {
         check_limit("loops", self.loops.len() + 1, MAX_ENTRIES)?;
         check_limit("iterations", factor, u32::MAX.into())?;
         ensure!(factor > 0, "the factor of {dimension} at {level} must be at least 1");
-        let is_twin = |each: &Loop| {
+        let is_twin = |each: &NamedLoop| {
             each.level == level
                 && each.dimension == dimension
                 && (each.axis == Axis::Time) == (axis == Axis::Time)
@@ -105,7 +105,7 @@ impl Mapping {
             !self.loops.iter().any(is_twin),
             "{level} already has such a loop over {dimension}"
         );
-        self.loops.push(Loop {
+        self.loops.push(NamedLoop {
             level: level.into(),
             dimension: dimension.into(),
             factor: factor as u32,
@@ -189,7 +189,7 @@ impl Mapping {
                     let dimension = dimension as usize;
                     let factor = row[layout.factor(level, kind, dimension)];
                     let (level, axis) = (name.into(), layout.axis(row, level, kind, position));
-                    mapping.loops.push(Loop {
+                    mapping.loops.push(NamedLoop {
                         level,
                         dimension: workload.dimensions[dimension].clone(),
                         factor,

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::formats::yaml::Node;
 use crate::mapping::spec::constraints::{Constraints, LoopRules};
 use crate::mapping::spec::divisors::divisors;
-use crate::mapping::spec::loops::Loop;
+use crate::mapping::spec::loops::NamedLoop;
 use crate::mapping::spec::names::{has, members};
 use crate::mapping::spec::row::{Kind, Reuse};
 use crate::mapping::spec::{Axis, Mapping, Problem};
@@ -471,7 +471,7 @@ impl<'a> Directives<'a> {
                     } else {
                         [Axis::X, Axis::Y][usize::from(position >= split)]
                     };
-                    mapping.loops.push(Loop {
+                    mapping.loops.push(NamedLoop {
                         level: name.into(),
                         dimension: workload.dimensions[dimension].clone(),
                         factor,

@@ -22,7 +22,7 @@ fn read_loop(text: &str) -> Option<(&str, &str, usize)> {
     Some((dimension, factor, axis))
 }
 
-struct Level<'a> {
+struct PrintedLevel<'a> {
     name: &'a str,
     kept: Vec<&'a str>,
     line: usize,
@@ -39,12 +39,12 @@ pub fn read(file: &str, text: &str) -> Result<Option<Node>> {
     }
     let file: std::sync::Arc<str> = file.into();
     let node = |line: usize, value: Value| Node { value, tag: None, file: file.clone(), line };
-    let mut levels: Vec<Level> = Vec::new();
+    let mut levels: Vec<PrintedLevel> = Vec::new();
     for (line, text) in lines {
         let body = text.trim_start_matches('|').trim();
         match (heading(text), read_loop(body), levels.last_mut()) {
             (Some((name, kept)), _, _) => {
-                levels.push(Level { name, kept, line, loops: Default::default() })
+                levels.push(PrintedLevel { name, kept, line, loops: Default::default() })
             }
             (_, Some((dimension, factor, axis)), Some(level)) => {
                 level.loops[axis].push((dimension, factor))
@@ -58,7 +58,7 @@ pub fn read(file: &str, text: &str) -> Result<Option<Node>> {
     }
     let names: BTreeSet<String> = levels.iter().map(|level| level.name.into()).collect();
     let mut directives = Vec::new();
-    for Level { name, kept, line, loops: [time, x, y] } in levels {
+    for PrintedLevel { name, kept, line, loops: [time, x, y] } in levels {
         let word = |text: String| node(line, Value::Quoted(text));
         let mut add = |kind: &str, mut body: Vec<(&str, Node)>| {
             body.extend([("target", word(name.into())), ("type", word(kind.into()))]);

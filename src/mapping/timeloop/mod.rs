@@ -182,11 +182,12 @@ impl Inputs {
         problem.completes_mappings =
             hardware.has_nodes || root.get("dumped_by_timeloop_front_end")?.is_some();
 
-        let mut sparse = sparse::Reader::new(&problem, &scope);
+        let mut sparse = sparse::OptimizationReader::new(&problem, &scope);
         hardware.sparse.iter().try_for_each(|(name, node)| sparse.read_target(name, node))?;
         root.get_all("sparse_optimizations")?.try_for_each(|node| sparse.read_section(node))?;
-        warnings.append(&mut sparse.warnings);
-        problem.optimizations = sparse.optimizations;
+        let (optimizations, sparse_warnings) = sparse.finish();
+        warnings.extend(sparse_warnings);
+        problem.optimizations = optimizations;
 
         let mut constraints = Directives::new(&problem, &scope, false);
         constraints.read_hardware(&hardware)?;

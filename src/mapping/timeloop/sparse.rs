@@ -86,18 +86,40 @@ fn density(node: &Node, tensor: &str, scope: &Scope, siblings: &Attributes) -> R
 }
 
 /// Gathers the optimizations of several sections and components.
-pub struct Reader<'a> {
+pub struct OptimizationReader<'a> {
     problem: &'a Problem,
     scope: &'a Scope,
     choices: usize,
-    pub optimizations: Optimizations,
-    pub warnings: Vec<String>,
+    /// Where a rank first spells `flattened_rankIDs` with an underscore.
+    underscored_flattening: Option<String>,
+    optimizations: Optimizations,
+    warnings: Vec<String>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> OptimizationReader<'a> {
     pub fn new(problem: &'a Problem, scope: &'a Scope) -> Self {
         let optimizations = Optimizations::default();
-        Self { problem, scope, choices: 0, optimizations, warnings: Vec::new() }
+        Self {
+            problem,
+            scope,
+            choices: 0,
+            underscored_flattening: None,
+            optimizations,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// The optimizations that were read, and the warnings.
+    pub fn finish(mut self) -> (Optimizations, Vec<String>) {
+        if let Some(place) =
+            self.underscored_flattening.filter(|_| self.optimizations.skips_positions())
+        {
+            self.warnings.push(format!(
+                "{place}: `flattened_rankIDs` is applied, but Sparseloop's release of 2022, which alone runs \
+                 position-skipping, reads it only with a hyphen; remove it to repeat that release's figures"
+            ));
+        }
+        (self.optimizations, self.warnings)
     }
 
     /// A list of targets, alone or under `targets`.
@@ -324,6 +346,9 @@ impl<'a> Reader<'a> {
         }
         let mut flattened = Vec::new();
         let lists = node.list("flattened_rankIDs")?;
+        if !lists.is_empty() && node.entries()?.iter().any(|(key, _)| key == "flattened_rankIDs") {
+            self.underscored_flattening.get_or_insert_with(|| node.place());
+        }
         let is_one_list = !lists.is_empty() && lists.iter().all(|name| name.text().is_ok());
         for names in
             if is_one_list { vec![lists] } else { lists.iter().map(Node::one_or_many).collect() }
@@ -369,9 +394,10 @@ impl Problem {
         let wrapped =
             document.entries().map_or(Ok(None), |_| document.get("sparse_optimizations"))?;
         let scope = Scope::new();
-        let mut reader = Reader::new(self, &scope);
+        let mut reader = OptimizationReader::new(self, &scope);
         reader.read_section(wrapped.unwrap_or(document))?;
-        let warnings = [self.warnings.clone(), reader.warnings].concat();
-        Ok(Self { optimizations: reader.optimizations, warnings, ..self.clone() })
+        let (optimizations, warnings) = reader.finish();
+        let warnings = [self.warnings.clone(), warnings].concat();
+        Ok(Self { optimizations, warnings, ..self.clone() })
     }
 }

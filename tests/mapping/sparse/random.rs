@@ -62,11 +62,16 @@ fn action(random: &mut Generator) -> Value {
 /// A whole sparse design as one file.
 pub fn design(seed: u64, options: Options) -> Value {
     let design = Design::random(seed, options);
-    let (mut document, random) = (design.to_json(), &mut Generator::seed_from_u64(!seed));
+    with_sparsity(design.to_json(), &design, seed)
+}
+
+/// A dense design's file, with densities and sparse optimizations added.
+pub fn with_sparsity(mut document: Value, design: &Design, seed: u64) -> Value {
+    let random = &mut Generator::seed_from_u64(!seed);
     for tensor in TENSORS {
         document["problem"]["instance"]["densities"][tensor] = density(random);
     }
-    let formats = [0, 1, 2].map(|tensor| formats(random, &design, tensor));
+    let formats = [0, 1, 2].map(|tensor| formats(random, design, tensor));
     let mut targets = Vec::new();
     for level in 0..design.levels.len() {
         let hardware = json!({

@@ -79,11 +79,11 @@ fn a_mask_is_read_from_beside_its_problem_however_it_is_saved() {
     let listed = "\u{feff}0,0,0,1\r\n0,0,1,0\r\n0 0 0 0\r\n\r\n1;1;1;1\n0\t0\t0\t1\n0000\n";
     for text in [digits, listed] {
         std::fs::write(&mask, text).unwrap();
-        let found = Problem::load(&[&layer]).unwrap().evaluate_given().unwrap().outcome.unwrap();
+        let found = Problem::load([&layer]).unwrap().evaluate_given().unwrap().outcome.unwrap();
         assert_eq!(found, expected);
     }
     std::fs::write(&mask, "0001\n0.5 1").unwrap();
-    let message = Problem::load(&[&layer]).unwrap_err().to_string();
+    let message = Problem::load([&layer]).unwrap_err().to_string();
     assert!(message.contains("a.txt: line 2, column 2"), "{message}");
     assert_refused(&[&with_a(&format!("data_file_path: {mask:?}"))], "text reads no file");
 }

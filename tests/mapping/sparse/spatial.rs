@@ -49,6 +49,24 @@ fn two_in_four_lets_an_array_span_twice_its_width() {
 }
 
 #[test]
+fn a_spelling_that_the_release_of_2022_does_not_read_is_named() {
+    for (key, actions, is_named) in [
+        ("flattened_rankIDs", BY_POSITION, true),
+        ("flattened-rankIDs", BY_POSITION, false),
+        ("flattened_rankIDs", SPATIAL, false),
+    ] {
+        let text =
+            design("0.5", 4, actions).replace("format: B", &format!("format: B, {key}: [K]"));
+        let warnings = load(&[&text]).unwrap().evaluate_given().unwrap().warnings;
+        assert_eq!(
+            warnings.iter().any(|each| each.contains("only with a hyphen")),
+            is_named,
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn nonzeros_that_are_dealt_out_take_the_steps_that_dealing_them_does() {
     for nonzeros in 1..=16 {
         let (mut left, mut steps) = (nonzeros, 0);

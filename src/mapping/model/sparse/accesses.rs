@@ -4,28 +4,28 @@ use super::computes::Operand;
 use super::conditions::Usage;
 use super::occupancy::Tile;
 use super::rounding::{ceil, floor};
-use super::{Flaw, SparseModel, keepers};
+use super::{FormatFault, SparseModel, keepers};
 use crate::mapping::model::{Fault, Model, Scratch};
 use crate::mapping::spec::names::has;
 use crate::mapping::spec::sparse::Choice;
 
 /// Reads, fills and updates.
-pub type Three = [f64; 3];
+pub type ByAccess = [f64; 3];
 pub const READ: usize = 0;
 pub const FILL: usize = 1;
 pub const UPDATE: usize = 2;
 
-/// One instance's accesses, by what becomes of them.
+/// One instance's accesses, or their prices, by what becomes of them.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Fates {
-    pub actual: Three,
-    pub gated: Three,
-    pub skipped: Three,
+pub struct ActionBreakdown {
+    pub actual: ByAccess,
+    pub gated: ByAccess,
+    pub skipped: ByAccess,
 }
 
 /// The gating or skipping of one tensor at one level.
 #[derive(Clone, Copy, Debug)]
-pub struct Cut {
+pub struct Elimination {
     /// The share of the dense accesses that it and the levels above leave out together.
     chance: f64,
     /// That share among the accesses to nonzeros, which differs only with real data.
@@ -33,13 +33,13 @@ pub struct Cut {
     skips: bool,
 }
 
-impl Fates {
-    /// Adds `count` accesses of `weight` each, of which a cut takes `removed`.
+impl ActionBreakdown {
+    /// Adds `count` accesses of `weight` each, of which an elimination takes `removed`.
     #[inline]
     fn add(&mut self, kind: usize, count: f64, removed: f64, skips: bool, weight: f64) {
         self.actual[kind] += (count - removed) * weight;
-        let fate = if skips { &mut self.skipped } else { &mut self.gated };
-        fate[kind] += removed.max(0.0) * weight;
+        let eliminated = if skips { &mut self.skipped } else { &mut self.gated };
+        eliminated[kind] += removed.max(0.0) * weight;
     }
 }
 
@@ -49,9 +49,13 @@ fn thin(count: f64, chance: f64) -> f64 {
 }
 
 impl SparseModel {
-    /// Lets each unit make its choice. Of several cuts to one tile, the deepest stands.
-    pub(super) fn choose_cuts(&self, model: &Model, scratch: &mut Scratch) -> Result<(), Fault> {
-        scratch.sparse.cells.iter_mut().for_each(|cell| cell.cut = None);
+    /// Lets each unit make its choice. Of several eliminations to one tile, the deepest stands.
+    pub(super) fn choose_eliminations(
+        &self,
+        model: &Model,
+        scratch: &mut Scratch,
+    ) -> Result<(), Fault> {
+        scratch.sparse.cells.iter_mut().for_each(|cell| cell.elimination = None);
         for action in &self.actions {
             let mut best = (f64::NEG_INFINITY, 0, [0.0; 2]);
             for choice in &action.choices {
@@ -59,9 +63,10 @@ impl SparseModel {
                 best = if weighed.0 >= best.0 { weighed } else { best };
             }
             let (_, at, [chance, chance_for_nonzeros]) = best;
-            let cut = &mut scratch.sparse.cells[at].cut;
-            if cut.is_none_or(|known| known.chance < chance) {
-                *cut = Some(Cut { chance, chance_for_nonzeros, skips: action.skips });
+            let elimination = &mut scratch.sparse.cells[at].elimination;
+            if elimination.is_none_or(|known| known.chance < chance) {
+                *elimination =
+                    Some(Elimination { chance, chance_for_nonzeros, skips: action.skips });
             }
         }
         Ok(())
@@ -77,7 +82,7 @@ impl SparseModel {
     ) -> Result<(f64, usize, [f64; 2]), Fault> {
         let (Scratch { nest, sparse: work, .. }, tensor) = (scratch, choice.target);
         let source = keepers(nest, tensor).find(|&keeper| keeper >= level);
-        let level = source.ok_or(Fault::Format { level, tensor, flaw: Flaw::NoSource })?;
+        let level = source.ok_or(Fault::Format { level, tensor, cause: FormatFault::NoSource })?;
         let (at, hardware) = (model.cell(level, tensor), &model.levels[level]);
         let (child, block) = (work.cells[at].child, hardware.block_size);
         let usage = Usage::new(
@@ -87,13 +92,14 @@ impl SparseModel {
         );
         let chances @ [chance, _] =
             self.chances(choice, |other| usage.leader_tile(&self.tensors[other], block));
-        let sent = &work.cells[model.cell(child.unwrap_or(level), tensor)].layers;
-        let units: f64 = sent.iter().map(|layer| layer.units[0] + layer.units[1]).sum();
+        let sent = &work.cells[model.cell(child.unwrap_or(level), tensor)].stored_ranks;
+        let units: f64 =
+            sent.iter().map(|stored_rank| stored_rank.units[0] + stored_rank.units[1]).sum();
         let words = work.cells[at].nonzeros + units * self.levels[level].words_in_a_unit;
         Ok((hardware.access_energy[READ] / block as f64 * words * chance, at, chances))
     }
 
-    /// The chances of a [`Cut`], given the tile of each condition that decides it.
+    /// The chances of an [`Elimination`], given the tile of each condition that decides it.
     #[inline]
     fn chances(&self, choice: &Choice, leader: impl Fn(usize) -> Option<Tile>) -> [f64; 2] {
         let filled = |&other: &usize| {
@@ -131,8 +137,8 @@ impl SparseModel {
             self.formats[model.cell(level, tensor)].as_ref().map_or(0, |format| format.ranks.len())
         };
         let mut operand = Operand { density: self.tensors[tensor].density, ..Operand::default() };
-        // The nearest level above that cuts; its chance is `operand.left_out`.
-        let mut cutter = None;
+        // The nearest level above that gates or skips; its chance is `operand.left_out`.
+        let mut eliminator = None;
         // The share that skipping across the arrays above has left out.
         let mut spread = 0.0;
         // As `operand.left_out`, among the nonzeros.
@@ -151,10 +157,12 @@ impl SparseModel {
             }
             let dense = [accesses[at].reads, accesses[at].fills, accesses[at].updates];
             let dense = dense.map(|count| count as f64);
-            let skips = cell.cut.is_some_and(|cut| cut.skips);
-            let chance = |cut: Cut| if hides_zeros { cut.chance_for_nonzeros } else { cut.chance };
-            let own = match cell.cut.map(chance) {
-                Some(chance) if cutter.is_none() && above == 0.0 => chance,
+            let skips = cell.elimination.is_some_and(|elimination| elimination.skips);
+            let chance = |elimination: Elimination| {
+                if hides_zeros { elimination.chance_for_nonzeros } else { elimination.chance }
+            };
+            let own = match cell.elimination.map(chance) {
+                Some(chance) if eliminator.is_none() && above == 0.0 => chance,
                 Some(chance) if above < 1.0 => 1.0 - (1.0 - chance) / (1.0 - above),
                 _ => 0.0,
             };
@@ -169,18 +177,18 @@ impl SparseModel {
             (cell.words, cell.metadata) = Default::default();
             (0..3).for_each(|kind| cell.words.add(kind, left[kind], removed[kind], skips, 1.0));
 
-            // Timeloop's rules: a cut above thins only the lowest rank, and only from a format of
-            // one rank; and a cut below another reads as much metadata as it updates.
-            let thins_lowest = cutter.is_some_and(|cutter| ranks(cutter) == 1);
-            let reads_as_updates = cutter.is_some() && cell.cut.is_some();
+            // Timeloop's rules: an elimination above thins only the lowest rank, and only from a format of
+            // one rank; and an elimination below another reads as much metadata as it updates.
+            let thins_lowest = eliminator.is_some_and(|eliminator| ranks(eliminator) == 1);
+            let reads_as_updates = eliminator.is_some() && cell.elimination.is_some();
             let (tiles, sent_ranks) =
                 (dense.map(|count| count / words), ranks(cell.child.unwrap_or(level)));
-            for layer in &cell.layers {
-                let own = if layer.rank < sent_ranks { own } else { 0.0 };
-                let parts = layer.units.into_iter().zip(layer.bits);
+            for stored_rank in &cell.stored_ranks {
+                let own = if stored_rank.rank < sent_ranks { own } else { 0.0 };
+                let parts = stored_rank.units.into_iter().zip(stored_rank.bits);
                 for (units, bits) in parts.filter(|(units, _)| *units > 0.0) {
                     let [mut reads, mut fills, updates] = tiles.map(|tiles| ceil(units * tiles));
-                    if thins_lowest && layer.rank == 0 {
+                    if thins_lowest && stored_rank.rank == 0 {
                         (reads, fills) = (thin(reads, above), thin(fills, above));
                     }
                     reads = if reads_as_updates { updates } else { reads };
@@ -189,9 +197,9 @@ impl SparseModel {
                     cell.metadata.actual[FILL] += fills * bits;
                 }
             }
-            if let Some(cut) = cell.cut {
-                (cutter, operand.left_out) = (Some(level), cut.chance.max(spread));
-                nonzeros_left_out = cut.chance_for_nonzeros.max(spread);
+            if let Some(elimination) = cell.elimination {
+                (eliminator, operand.left_out) = (Some(level), elimination.chance.max(spread));
+                nonzeros_left_out = elimination.chance_for_nonzeros.max(spread);
             }
         }
         operand

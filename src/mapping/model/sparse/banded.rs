@@ -93,9 +93,13 @@ mod tests {
         for (side, width) in (1..20).flat_map(|side| (0..side).map(move |width| (side, width))) {
             let band = Band { side, width };
             let density = band.nonzeros([0, 0], [side; 2]) as f64 / (side * side) as f64;
-            for (rows, columns) in (1..=side as u64).flat_map(|x| (1..=side as u64).map(move |y| (x, y))) {
+            for (rows, columns) in
+                (1..=side as u64).flat_map(|x| (1..=side as u64).map(move |y| (x, y)))
+            {
                 let mut filled = 0.0;
-                band.tiles(Tile { words: rows * columns, shape: rows }, |share, _, _| filled += share);
+                band.tiles(Tile { words: rows * columns, shape: rows }, |share, _, _| {
+                    filled += share
+                });
                 assert!(filled >= density - 1e-12, "{band:?} {rows} {columns}");
             }
         }

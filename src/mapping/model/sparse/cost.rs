@@ -1,6 +1,6 @@
 //! From sparse counts to cycles and energy.
 
-use super::accesses::{FILL, Fates, READ, Three, UPDATE};
+use super::accesses::{ActionBreakdown, ByAccess, FILL, READ, UPDATE};
 use super::rounding::{ceil, floor};
 use super::{SparseModel, keepers};
 use crate::mapping::model::{Fault, Model, Score, Scratch, finish};
@@ -20,25 +20,25 @@ pub struct SparseLevel {
     word_bits: f64,
     metadata_width: f64,
     /// Picojoules for a block of words, and for a row of metadata.
-    word_energy: Fates,
-    metadata_energy: Fates,
+    word_energy: ActionBreakdown,
+    metadata_energy: ActionBreakdown,
     /// Picojoules to compress a word, and to decompress one.
     conversion_energy: [f64; 2],
 }
 
 impl SparseLevel {
     pub fn new(level: &Level) -> Self {
-        // The first action that the table has, by fate and then by name, or else nothing.
-        let prices = |fates: &[&str], of: &str| {
+        // The first action that the table has, by prefix and then by verb, or else nothing.
+        let prices = |prefixes: &[&str], of: &str| {
             [&["read"][..], &["fill", "write"], &["update", "write"]].map(|verbs| {
                 let mut names =
-                    fates.iter().flat_map(|fate| verbs.iter().map(move |verb| (fate, verb)));
+                    prefixes.iter().flat_map(|prefix| verbs.iter().map(move |verb| (prefix, verb)));
                 names
-                    .find_map(|(fate, verb)| level.action(&[&format!("{fate}{of}{verb}")]))
+                    .find_map(|(prefix, verb)| level.action(&[&format!("{prefix}{of}{verb}")]))
                     .unwrap_or(0.0)
             })
         };
-        let fates = |actual: Three, of: &str| Fates {
+        let breakdown = |actual: ByAccess, of: &str| ActionBreakdown {
             actual,
             gated: prices(&["gated_"], of),
             skipped: prices(&["skipped_", "gated_"], of),
@@ -50,8 +50,8 @@ impl SparseLevel {
             decompresses: level.decompresses,
             word_bits: level.word_bits as f64,
             metadata_width: level.metadata_width as f64,
-            word_energy: fates(level.access_energies(), ""),
-            metadata_energy: fates(prices(&["random_", ""], "metadata_"), "metadata_"),
+            word_energy: breakdown(level.access_energies(), ""),
+            metadata_energy: breakdown(prices(&["random_", ""], "metadata_"), "metadata_"),
             conversion_energy: ["compression_count", "decompression_count"]
                 .map(|name| level.action(&[name]).unwrap_or(0.0)),
         }
@@ -66,7 +66,7 @@ pub fn idle_compute_energies(compute: &Compute) -> [f64; 2] {
     [gated, skipped.or(gated)].map(|energy| energy.unwrap_or(0.0))
 }
 
-impl Fates {
+impl ActionBreakdown {
     /// The energy of these counts, moved `at_once` at a time.
     #[inline]
     fn energy(&self, prices: &Self, at_once: f64) -> f64 {
@@ -91,8 +91,8 @@ impl SparseModel {
     pub fn score(&self, model: &Model, scratch: &mut Scratch) -> Result<Score, Fault> {
         self.check_metadata(model, scratch)?;
         (0..self.tensors.len()).for_each(|tensor| self.expect(model, scratch, tensor));
-        self.choose_cuts(model, scratch)?;
-        let working = (!self.spatial.is_empty()).then(|| self.skip_spatially(model, scratch));
+        self.choose_eliminations(model, scratch)?;
+        let working = self.skips_spatially().then(|| self.skip_spatially(model, scratch));
         let operands = self.operands.map(|tensor| self.count(model, scratch, tensor));
         for tensor in (0..self.tensors.len()).filter(|tensor| !self.operands.contains(tensor)) {
             self.count(model, scratch, tensor);
@@ -139,7 +139,7 @@ impl SparseModel {
             let (cell, is_output) = (&work.cells[at], model.tensors[tensor].is_output);
             let mut metadata = 0.0;
             let mut bits = [0.0; 2];
-            if sparse.metadata_width > 0.0 && !cell.layers.is_empty() {
+            if sparse.metadata_width > 0.0 && !cell.stored_ranks.is_empty() {
                 metadata = cell.metadata.energy(&sparse.metadata_energy, sparse.metadata_width);
                 bits = [
                     cell.metadata.timed(READ),

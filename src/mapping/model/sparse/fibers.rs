@@ -1,6 +1,8 @@
 //! A tile as a tree of fibers: which loops each rank of a format takes.
+//!
+//! This is the fibertree of Sze and others, "Efficient Processing of Deep Neural Networks" (2020).
 
-use super::Flaw;
+use super::FormatFault;
 use super::occupancy::{Occupancy, Tile};
 use super::steps::Step;
 use crate::mapping::model::footprint::Extents;
@@ -27,7 +29,7 @@ struct Stride {
 
 /// The ranks of one tensor, built up from its innermost level.
 #[derive(Clone, Debug, Default)]
-pub struct Tree {
+pub struct FiberTree {
     /// Innermost first.
     pub fibers: Vec<Fiber>,
     loops: Vec<Stride>,
@@ -43,7 +45,7 @@ pub struct Span<'a> {
     pub tile: Tile,
 }
 
-impl Tree {
+impl FiberTree {
     /// A tile with no metadata is one fiber.
     pub fn set_flat(&mut self, tile: Tile) {
         self.fibers.clear();
@@ -52,13 +54,18 @@ impl Tree {
 
     /// Gives a level's loops to its format's ranks. A tile that is stored `pretiled` keeps the
     /// ranks of its child, which the tree holds on entry, under those of its own loops.
-    pub fn grow(&mut self, format: &Format, span: &Span, is_pretiled: bool) -> Result<(), Flaw> {
+    pub fn grow(
+        &mut self,
+        format: &Format,
+        span: &Span,
+        is_pretiled: bool,
+    ) -> Result<(), FormatFault> {
         if !is_pretiled {
             self.fibers.clear();
         }
         let idle = Fiber { length: 1, tile: self.list_loops(span, is_pretiled) };
         let (inherited, available) = (self.fibers.len(), format.ranks.len());
-        let too_few = |own: usize| Flaw::TooFewRanks {
+        let too_few = |own: usize| FormatFault::TooFewRanks {
             inherited: inherited as u16,
             own: own as u16,
             available: available as u16,

@@ -11,12 +11,12 @@ const MOST_TERMS: u64 = 4096;
 
 /// `nonzeros` of `words` words are not zero, and every placement is as likely.
 #[derive(Clone, Copy, Debug)]
-pub struct Urn {
+pub struct Hypergeometric {
     pub words: u64,
     pub nonzeros: u64,
 }
 
-impl Urn {
+impl Hypergeometric {
     /// The chance that `drawn` of the words are all zero.
     pub fn empty(self, drawn: u64) -> f64 {
         let (few, many) = (drawn.min(self.nonzeros), drawn.max(self.nonzeros));
@@ -57,7 +57,7 @@ impl Urn {
         let [first, last] =
             [middle - reach, middle + reach + 1.0].map(|end| (end as u64).clamp(least, most));
         let empty_with =
-            |nonzeros: u64| parts.map(|part| Urn { words: tile, nonzeros }.empty(part));
+            |nonzeros: u64| parts.map(|part| Hypergeometric { words: tile, nonzeros }.empty(part));
 
         let (mut sum, mut weights) = (0.0, 0.0);
         if last - first > MOST_TERMS {
@@ -98,12 +98,13 @@ mod tests {
     use super::*;
 
     /// The chance of each count of nonzeros in a tile, drawing its words one at a time.
-    fn draw(urn: Urn, tile: u64) -> Vec<f64> {
+    fn draw(distribution: Hypergeometric, tile: u64) -> Vec<f64> {
         let mut chances = vec![1.0];
         for drawn in 0..tile {
             let mut next = vec![0.0; chances.len() + 1];
             for (held, chance) in chances.iter().enumerate().filter(|each| *each.1 > 0.0) {
-                let hit = (urn.nonzeros - held as u64) as f64 / (urn.words - drawn) as f64;
+                let hit = (distribution.nonzeros - held as u64) as f64
+                    / (distribution.words - drawn) as f64;
                 next[held] += chance * (1.0 - hit);
                 next[held + 1] += chance * hit;
             }
@@ -112,9 +113,11 @@ mod tests {
         chances
     }
 
-    fn all_zero(urn: Urn, drawn: u64) -> f64 {
+    fn all_zero(distribution: Hypergeometric, drawn: u64) -> f64 {
         (0..drawn)
-            .map(|at| (1.0 - urn.nonzeros as f64 / (urn.words - at) as f64).max(0.0))
+            .map(|at| {
+                (1.0 - distribution.nonzeros as f64 / (distribution.words - at) as f64).max(0.0)
+            })
             .product()
     }
 
@@ -122,19 +125,23 @@ mod tests {
     fn closed_forms_equal_drawing_word_by_word() {
         for words in [1_u64, 7, 64, 900, 40_000, 1 << 40] {
             for share in [1e-3, 0.04, 0.5, 0.97, 1.0] {
-                let urn = Urn { words, nonzeros: (words as f64 * share).ceil() as u64 };
+                let distribution =
+                    Hypergeometric { words, nonzeros: (words as f64 * share).ceil() as u64 };
                 for tile in [1, 6, 30, 64, 400].into_iter().filter(|&tile| tile <= words) {
-                    let chances = draw(urn, tile);
-                    assert!((urn.empty(tile) - chances[0]).abs() < 1e-9, "{urn:?} {tile}");
+                    let chances = draw(distribution, tile);
+                    assert!(
+                        (distribution.empty(tile) - chances[0]).abs() < 1e-9,
+                        "{distribution:?} {tile}"
+                    );
                     let part = tile.div_ceil(3);
                     let value = |held: u64, empty: f64| held.div_ceil(4) as f64 * (1.0 - empty);
                     let term = |held: u64| {
-                        let empty = all_zero(Urn { words: tile, nonzeros: held }, part);
+                        let empty = all_zero(Hypergeometric { words: tile, nonzeros: held }, part);
                         chances[held as usize] * value(held, empty)
                     };
                     let literal = (1..=tile).map(term).sum::<f64>() / (1.0 - chances[0]);
-                    let fast = urn.mean(tile, [part], |held, [empty]| value(held, empty));
-                    assert!((fast / literal - 1.0).abs() < 1e-7, "{urn:?} {tile}");
+                    let fast = distribution.mean(tile, [part], |held, [empty]| value(held, empty));
+                    assert!((fast / literal - 1.0).abs() < 1e-7, "{distribution:?} {tile}");
                 }
             }
         }
@@ -142,10 +149,10 @@ mod tests {
 
     #[test]
     fn a_sampled_sum_has_the_true_mean_and_variance() {
-        let (urn, tile) = (Urn { words: 1 << 40, nonzeros: 1 << 38 }, 1 << 30);
+        let (distribution, tile) = (Hypergeometric { words: 1 << 40, nonzeros: 1 << 38 }, 1 << 30);
         let (middle, variance) = (2_f64.powi(28), 2_f64.powi(28) * 0.75 * 1023.0 / 1024.0);
-        assert!((urn.mean(tile, [], |held, []| held as f64) / middle - 1.0).abs() < 1e-8);
-        let spread = urn.mean(tile, [], |held, []| (held as f64 - middle).powi(2));
+        assert!((distribution.mean(tile, [], |held, []| held as f64) / middle - 1.0).abs() < 1e-8);
+        let spread = distribution.mean(tile, [], |held, []| (held as f64 - middle).powi(2));
         assert!((spread / variance - 1.0).abs() < 1e-4);
     }
 }

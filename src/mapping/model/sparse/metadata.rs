@@ -10,7 +10,7 @@ pub type Units = [f64; 2];
 
 /// A rank that stores something.
 #[derive(Clone, Copy, Debug)]
-pub struct Layer {
+pub struct RankMetadata {
     /// Its place in the format, from the innermost.
     pub rank: usize,
     pub bits: Units,
@@ -25,14 +25,19 @@ pub struct Layer {
 }
 
 /// Lists the ranks that store something, innermost first: those with a loop, and the first to be applied.
-pub fn lay_out(format: &Format, fibers: &[Fiber], tile: Tile, layers: &mut Vec<Layer>) {
+pub fn lay_out(
+    format: &Format,
+    fibers: &[Fiber],
+    tile: Tile,
+    stored_ranks: &mut Vec<RankMetadata>,
+) {
     let top = fibers.len() - 1;
     let first_applied = if format.is_inner_to_outer { 0 } else { top };
     let mut count = 1.0;
     for (rank, fiber) in fibers.iter().enumerate().rev() {
         if fiber.length > 1 || rank == first_applied {
             let below = rank.checked_sub(1).map_or(Tile::WORD, |below| fibers[below].tile);
-            layers.push(Layer {
+            stored_ranks.push(RankMetadata {
                 rank,
                 bits: format.ranks[rank].bits.map(|bits| bits as f64),
                 units: [0.0; 2],
@@ -44,10 +49,10 @@ pub fn lay_out(format: &Format, fibers: &[Fiber], tile: Tile, layers: &mut Vec<L
             count *= fiber.length as f64;
         }
     }
-    layers.reverse();
+    stored_ranks.reverse();
 }
 
-impl Layer {
+impl RankMetadata {
     /// Its size in one case. The lowest rank that is stored points at data, so it needs no pointers.
     #[inline]
     fn size(&self, tensor: &Occupancy, tile: Tile, case: Case, is_lowest: bool) -> Units {
@@ -77,29 +82,40 @@ impl Layer {
 }
 
 /// The place of the lowest rank that is stored in a case; an empty tile has only the unconditional ones.
-fn lowest(layers: &[Layer], case: Case) -> Option<usize> {
-    layers
-        .iter()
-        .position(|layer| case.content != Content::NOTHING || layer.encoding.is_unconditional())
+fn lowest(stored_ranks: &[RankMetadata], case: Case) -> Option<usize> {
+    stored_ranks.iter().position(|stored_rank| {
+        case.content != Content::NOTHING || stored_rank.encoding.is_unconditional()
+    })
 }
 
 /// The bits of metadata of a tile with this content.
-pub fn bits(layers: &[Layer], tensor: &Occupancy, tile: Tile, content: Content) -> u64 {
+pub fn bits(
+    stored_ranks: &[RankMetadata],
+    tensor: &Occupancy,
+    tile: Tile,
+    content: Content,
+) -> u64 {
     let case = Case { chance: 1.0, content };
-    let of = |(at, layer): (usize, &Layer)| {
-        let [coordinates, pointers] = layer.size(tensor, tile, case, at == 0);
-        coordinates * layer.bits[0] + pointers * layer.bits[1]
+    let of = |(at, stored_rank): (usize, &RankMetadata)| {
+        let [coordinates, pointers] = stored_rank.size(tensor, tile, case, at == 0);
+        coordinates * stored_rank.bits[0] + pointers * stored_rank.bits[1]
     };
-    ceil(layers.iter().enumerate().map(of).sum()) as u64
+    ceil(stored_ranks.iter().enumerate().map(of).sum()) as u64
 }
 
-/// Sets each layer's mean size, over cases whose chances add up to `total`.
-pub fn expect(layers: &mut [Layer], tensor: &Occupancy, tile: Tile, cases: &[Case], total: f64) {
+/// Sets each stored rank's mean size, over cases whose chances add up to `total`.
+pub fn expect(
+    stored_ranks: &mut [RankMetadata],
+    tensor: &Occupancy,
+    tile: Tile,
+    cases: &[Case],
+    total: f64,
+) {
     for &case in cases {
-        let Some(lowest) = lowest(layers, case) else { continue };
-        for (at, layer) in layers.iter_mut().enumerate().skip(lowest) {
-            let size = layer.size(tensor, tile, case, at == lowest);
-            for (units, size) in layer.units.iter_mut().zip(size) {
+        let Some(lowest) = lowest(stored_ranks, case) else { continue };
+        for (at, stored_rank) in stored_ranks.iter_mut().enumerate().skip(lowest) {
+            let size = stored_rank.size(tensor, tile, case, at == lowest);
+            for (units, size) in stored_rank.units.iter_mut().zip(size) {
                 *units += size * (case.chance / total);
             }
         }

@@ -1,5 +1,5 @@
 //! Sparse designs, with Sparseloop's numbers: what compression, gating and skipping leave of a
-//! mapping's dense counts, and what that costs.
+//! mapping's dense counts, and what that costs. The model is that of Wu and others, "Sparseloop" (2022).
 
 mod accesses;
 mod banded;
@@ -11,11 +11,14 @@ mod hypergeometric;
 mod metadata;
 mod occupancy;
 mod real_data;
+mod relaxation;
 mod report;
 mod rounding;
 mod spatial;
 mod steps;
 mod storage;
+
+pub use relaxation::{LeastWork, Survival};
 
 use std::sync::Arc;
 
@@ -24,14 +27,14 @@ use super::nest::Nest;
 use crate::mapping::spec::Problem;
 use crate::mapping::spec::names::has;
 use crate::mapping::spec::sparse::{Action, Format, SpatialSkip};
-use accesses::{Cut, Fates};
+use accesses::{ActionBreakdown, Elimination};
 use cost::SparseLevel;
 use occupancy::{Case, Occupancy, Tile};
 use real_data::RealPair;
 
-/// Why a mapping does not suit a tensor's formats or cuts at a level.
+/// Why a mapping does not suit a tensor's formats, gating or skipping at a level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
+pub enum FormatFault {
     /// The child's tile and the level's own loops need more ranks than there are.
     TooFewRanks {
         inherited: u16,
@@ -79,7 +82,7 @@ struct Cell {
     tile: Tile,
     /// The next level inwards that keeps the tensor.
     child: Option<usize>,
-    layers: Vec<metadata::Layer>,
+    stored_ranks: Vec<metadata::RankMetadata>,
     /// The metadata of the fullest tile.
     metadata_bits: u64,
     /// The share of the tiles that are sent here, and their mean nonzeros.
@@ -87,12 +90,12 @@ struct Cell {
     nonzeros: f64,
     /// The blocks that a tile takes, over those that its nonzeros would fill.
     padding: f64,
-    cut: Option<Cut>,
+    elimination: Option<Elimination>,
     /// Set whether the tensor is kept or not.
     thinning: spatial::Thinning,
-    words: Fates,
+    words: ActionBreakdown,
     /// In bits.
-    metadata: Fates,
+    metadata: ActionBreakdown,
     metadata_energy: f64,
 }
 
@@ -100,7 +103,7 @@ struct Cell {
 #[derive(Clone, Debug, Default)]
 pub struct SparseScratch {
     steps: steps::Steps,
-    tree: fibers::Tree,
+    tree: fibers::FiberTree,
     cases: Vec<Case>,
     cells: Vec<Cell>,
     pub computes: computes::Computes,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::banded::{Band, Corner};
-use super::hypergeometric::Urn;
+use super::hypergeometric::Hypergeometric;
 use super::real_data::RealData;
 use super::rounding::{ceil, floor};
 use crate::mapping::model::footprint::Extents;
@@ -43,7 +43,7 @@ pub struct Case {
 #[derive(Clone, Debug)]
 enum Placement {
     Even,
-    Random(Urn),
+    Random(Hypergeometric),
     Banded(Band),
     Real(Arc<RealData>),
 }
@@ -76,7 +76,7 @@ impl Occupancy {
             Density::FixedStructured(density) => (Placement::Even, density),
             Density::Hypergeometric(density) => {
                 let nonzeros = ((density * words as f64).ceil() as u64).min(words);
-                (Placement::Random(Urn { words, nonzeros }), share(nonzeros))
+                (Placement::Random(Hypergeometric { words, nonzeros }), share(nonzeros))
             }
             Density::Banded(width) => {
                 let band = Band { side: rows as i64, width: width as i64 };
@@ -109,11 +109,16 @@ impl Occupancy {
         if let Placement::Real(data) = &self.placement { Some(data) } else { None }
     }
 
+    /// Whether what a tile holds depends on its words alone.
+    pub fn ignores_shape(&self) -> bool {
+        matches!(self.placement, Placement::Even | Placement::Random(_))
+    }
+
     /// The chance that a tile is empty.
     pub fn empty(&self, tile: Tile) -> f64 {
         match self.placement {
             Placement::Even => (1.0 - tile.words as f64 * self.density).max(0.0),
-            Placement::Random(urn) => urn.empty(tile.words),
+            Placement::Random(distribution) => distribution.empty(tile.words),
             Placement::Banded(band) => {
                 let mut empty = 1.0;
                 band.tiles(tile, |share, _, _| empty -= share);
@@ -131,7 +136,7 @@ impl Occupancy {
         let mut fullest = (0, [0, 0]);
         match self.placement {
             Placement::Even => fullest.0 = ceil(tile.words as f64 * self.density) as u64,
-            Placement::Random(urn) => fullest.0 = tile.words.min(urn.nonzeros),
+            Placement::Random(distribution) => fullest.0 = tile.words.min(distribution.nonzeros),
             Placement::Banded(band) => band.tiles(tile, |_, nonzeros, corner| {
                 if nonzeros > fullest.0 {
                     fullest = (nonzeros, corner);
@@ -191,7 +196,7 @@ impl Occupancy {
                 (1.0 - part.words as f64 * (nonzeros as f64 / tile.words as f64)).max(0.0)
             }
             (Content::Exactly(nonzeros, _), Placement::Random(_)) => {
-                Urn { words: tile.words, nonzeros }.empty(part.words)
+                Hypergeometric { words: tile.words, nonzeros }.empty(part.words)
             }
             (Content::Exactly(_, corner), Placement::Banded(band)) => {
                 band.empty_within(corner, tile, part)
@@ -208,10 +213,14 @@ impl Occupancy {
         parts: [Tile; PARTS],
         value: impl Fn(u64, [f64; PARTS]) -> f64,
     ) -> f64 {
-        if let (Content::Something, Placement::Random(urn)) = (case.content, &self.placement) {
-            return urn.mean(tile.words, parts.map(|part| part.words), |nonzeros, empty| {
-                value(nonzeros, empty.map(|empty| 1.0 - empty))
-            });
+        if let (Content::Something, Placement::Random(distribution)) =
+            (case.content, &self.placement)
+        {
+            return distribution.mean(
+                tile.words,
+                parts.map(|part| part.words),
+                |nonzeros, empty| value(nonzeros, empty.map(|empty| 1.0 - empty)),
+            );
         }
         if let (Content::Something, Placement::Real(data)) = (case.content, &self.placement) {
             let (filled, histogram) =

@@ -1,6 +1,6 @@
 //! Nonzeros where a tensor really has them: the tiles of its mask are counted, once for each shape.
 //!
-//! This is the "actual data" model of Wu et al., "Sparseloop" (MICRO 2022).
+//! This is the "actual data" model of Sparseloop.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
@@ -20,9 +20,9 @@ const MOST_SHAPES: usize = 1 << 14;
 pub type Histogram = Arc<[(u64, f64)]>;
 
 #[derive(Debug)]
-struct Cache<K, V>(Mutex<HashMap<K, V>>);
+struct ShapeCache<K, V>(Mutex<HashMap<K, V>>);
 
-impl<K: Eq + Hash, V: Clone> Cache<K, V> {
+impl<K: Eq + Hash, V: Clone> ShapeCache<K, V> {
     fn new() -> Self {
         Self(Mutex::new(HashMap::new()))
     }
@@ -68,7 +68,7 @@ impl Positions {
 pub struct RealData {
     mask: Arc<Mask>,
     ranks: Vec<MaskRank>,
-    histograms: Cache<u64, Histogram>,
+    histograms: ShapeCache<u64, Histogram>,
 }
 
 impl RealData {
@@ -78,7 +78,7 @@ impl RealData {
             let is_plain = moving.len() == 1 && moving[0].coefficient == 1;
             MaskRank { length: length as usize, dimension: is_plain.then(|| moving[0].dimension) }
         });
-        Self { mask, ranks: ranks.collect(), histograms: Cache::new() }
+        Self { mask, ranks: ranks.collect(), histograms: ShapeCache::new() }
     }
 
     /// The number that stands for a tile's lengths: the words of the mask from its first to its last.
@@ -179,7 +179,7 @@ pub struct RealPair {
     operands: [Arc<RealData>; 2],
     /// Each operand's ranks for the dimensions that index both one for one.
     shared: [Vec<usize>; 2],
-    chances: Cache<[u64; 2], f64>,
+    chances: ShapeCache<[u64; 2], f64>,
 }
 
 impl RealPair {
@@ -194,7 +194,7 @@ impl RealPair {
         let ranks =
             dimensions.into_iter().filter_map(|each| rank_of(0, each).zip(rank_of(1, each)));
         let (first, second) = ranks.unzip();
-        Self { operands, shared: [first, second], chances: Cache::new() }
+        Self { operands, shared: [first, second], chances: ShapeCache::new() }
     }
 
     /// The chance that neither of the two tiles that a compute uses is empty.

@@ -1,7 +1,7 @@
 //! The sparse figures of an evaluation, and the causes of an invalid one, with names.
 
 use super::accesses::{FILL, READ, UPDATE};
-use super::{Flaw, SparseScratch};
+use super::{FormatFault, SparseScratch};
 use crate::mapping::model::TensorCost;
 use crate::mapping::spec::Problem;
 
@@ -39,7 +39,7 @@ impl SparseScratch {
     }
 }
 
-impl Flaw {
+impl FormatFault {
     /// How much the mapping needs, how much there is, and the cause as a sentence.
     pub fn explain(self, problem: &Problem, level: usize, tensor: usize) -> (u64, u64, String) {
         let name = |level: u16| &problem.architecture.levels[usize::from(level)].name;

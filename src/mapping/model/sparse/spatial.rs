@@ -16,6 +16,10 @@ pub struct Thinning {
 }
 
 impl SparseModel {
+    pub fn skips_spatially(&self) -> bool {
+        !self.spatial.is_empty()
+    }
+
     pub fn skips_at(&self, level: usize) -> bool {
         self.spatial.iter().any(|skip| skip.level == level)
     }

@@ -3,7 +3,7 @@
 use super::fibers::Span;
 use super::occupancy::Content;
 use super::rounding::floor;
-use super::{Flaw, SparseModel, keepers, metadata};
+use super::{FormatFault, SparseModel, keepers, metadata};
 use crate::mapping::model::nest::POINT;
 use crate::mapping::model::{Fault, Model, Scratch};
 use crate::mapping::spec::names::members;
@@ -19,18 +19,18 @@ impl SparseModel {
             let mut child: Option<usize> = None;
             for level in keepers(nest, tensor) {
                 let at = model.cell(level, tensor);
-                let flawed = |flaw| Fault::Format { level, tensor, flaw };
+                let as_fault = |cause| Fault::Format { level, tensor, cause };
                 let extents = &nest.tiers[level].extents;
                 let tile = occupancy.tile(&model.clipped(extents));
                 let inner_words =
                     child.map_or(1, |child| work.cells[model.cell(child, tensor)].tile.words);
                 if let Some(child) = child {
                     self.check_handover(model, tensor, level, child, inner_words)
-                        .map_err(flawed)?;
+                        .map_err(as_fault)?;
                 }
                 let cell = &mut work.cells[at];
                 (cell.tile, cell.child, cell.metadata_bits) = (tile, child, 0);
-                cell.layers.clear();
+                cell.stored_ranks.clear();
                 if let Some(format) = &self.formats[at] {
                     let span = Span {
                         tensor: occupancy,
@@ -39,12 +39,13 @@ impl SparseModel {
                         tile,
                     };
                     let is_pretiled = format.compresses() && inner_words > 1;
-                    work.tree.grow(format, &span, is_pretiled).map_err(flawed)?;
-                    metadata::lay_out(format, &work.tree.fibers, tile, &mut cell.layers);
+                    work.tree.grow(format, &span, is_pretiled).map_err(as_fault)?;
+                    metadata::lay_out(format, &work.tree.fibers, tile, &mut cell.stored_ranks);
                     let (nonzeros, corner) = occupancy.fullest(tile);
                     let fullest = Content::Exactly(nonzeros, corner);
                     occupied[at] = nonzeros;
-                    cell.metadata_bits = metadata::bits(&cell.layers, occupancy, tile, fullest);
+                    cell.metadata_bits =
+                        metadata::bits(&cell.stored_ranks, occupancy, tile, fullest);
                 } else {
                     work.tree.set_flat(tile);
                 }
@@ -68,7 +69,7 @@ impl SparseModel {
         level: usize,
         child: usize,
         inner_words: u64,
-    ) -> Result<(), Flaw> {
+    ) -> Result<(), FormatFault> {
         let compressed = |level: usize| {
             self.formats[model.cell(level, tensor)].as_ref().filter(|format| format.compresses())
         };
@@ -77,18 +78,18 @@ impl SparseModel {
             outer.ranks.iter().zip(&inner.ranks).all(|(a, b)| a.encoding == b.encoding)
         };
         match (compressed(level), compressed(child)) {
-            (None, Some(_)) => Err(Flaw::CompressedBelow { child: index }),
+            (None, Some(_)) => Err(FormatFault::CompressedBelow { child: index }),
             (Some(_), None) if !hardware.decompresses => {
-                Err(Flaw::NoDecompression { child: index })
+                Err(FormatFault::NoDecompression { child: index })
             }
             (Some(_), None) if model.tensors[tensor].is_output && !hardware.compresses => {
-                Err(Flaw::NoCompression { child: index })
+                Err(FormatFault::NoCompression { child: index })
             }
             (Some(outer), Some(inner))
                 if outer.ranks.len() < inner.ranks.len()
                     || (inner_words > 1 && !are_alike(outer, inner)) =>
             {
-                Err(Flaw::Mismatch { child: index })
+                Err(FormatFault::Mismatch { child: index })
             }
             _ => Ok(()),
         }
@@ -124,7 +125,7 @@ impl SparseModel {
                 .iter()
                 .map(|&case| case.chance / cell.presence * occupancy.nonzeros(tile, case))
                 .sum();
-            metadata::expect(&mut cell.layers, occupancy, tile, cases, cell.presence);
+            metadata::expect(&mut cell.stored_ranks, occupancy, tile, cases, cell.presence);
 
             let block = model.levels[level].block_size;
             cell.padding = 1.0;

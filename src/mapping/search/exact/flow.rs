@@ -1,7 +1,7 @@
 //! The words on one route, as temporal loops are added from the inside out.
 //!
 //! The steps of the loops so far are counted exactly, as in the cost model. The steps of the loops
-//! still to come are bounded from below.
+//! still to come are bounded from below. `model/transfer.rs` states the rules that both follow.
 
 use super::setting::Route;
 use crate::mapping::model::array::Served;
@@ -12,28 +12,29 @@ use crate::mapping::spec::names::{has, members};
 pub enum Phase {
     /// The child's tile is still growing.
     #[default]
-    Unopened,
+    TileGrowing,
     /// No loop has moved the tile yet.
-    Still,
+    Stationary,
     /// It has moved along windows only.
     Sliding,
     /// Later loops can change nothing.
-    Sealed,
+    Counted,
 }
 
 /// The loops still to come.
 #[derive(Clone, Copy, Debug)]
-pub struct Rest {
+pub struct RemainingLoops {
     /// The box of the loops so far, which is the next loop's stride.
     pub extents: Extents,
     /// The product of each dimension's temporal factors to come.
     pub left: Extents,
     /// The dimensions that have any.
     pub open: u32,
+    /// The product of them all.
     pub steps: u64,
 }
 
-impl Rest {
+impl RemainingLoops {
     pub fn new(extents: Extents, left: Extents) -> Self {
         let open = left
             .iter()
@@ -50,6 +51,7 @@ impl Rest {
         self.open &= !(u32::from(self.left[dimension] == 1) << dimension);
     }
 
+    /// The product of the factors to come in some dimensions.
     #[inline]
     fn steps_over(&self, dimensions: u32) -> f64 {
         members(dimensions & self.open).map(|dimension| self.left[dimension]).product::<u64>()
@@ -68,22 +70,30 @@ pub struct Words {
 pub struct Flow {
     pub phase: Phase,
     /// Whether a step may still be forwarded.
-    pub links: bool,
+    may_forward: bool,
+    /// Whether any loop has been added since the child's tile was fixed.
     has_loops: bool,
     /// The windows that have moved.
     moved: u8,
+    /// The words of one child's tile.
     tile: f64,
     /// The words fetched on a step like the first move.
     slide: f64,
-    pub tiles: f64,
-    pub known: Words,
+    /// The different tiles among the children. The level sends each once, by multicast.
+    tiles: f64,
+    /// The words of the steps that are counted so far.
+    known: Words,
+    /// The words that children have taken from their neighbours in those steps.
     pub forwarded: f64,
     /// The accesses saved and the words forwarded in one run of the innermost loop.
     run_saves: f64,
     run_forwards: f64,
+    /// The tile's width along each window.
     widths: Shift,
+    /// How far apart the children's tiles lie along each window. No longer move is forwarded.
     spans: Shift,
     first_shift: Shift,
+    /// One stride of every loop so far. A step of the next loop moves by its own stride less this.
     inner: Shift,
 }
 
@@ -106,12 +116,12 @@ impl Flow {
         for (width, terms) in widths.iter_mut().zip(&tensor.windows) {
             *width = Footprint::window_width(terms, extents) as i64;
         }
-        let repeats = !route.remembers && route.lone_tiles < route.children;
-        let links = route.forwards && (repeats || spans != Shift::default());
+        let repeats = !route.has_temporal_reuse && route.disjoint_tiles < route.children;
+        let may_forward = route.forwards && (repeats || spans != Shift::default());
         let tile = tensor.words(extents) as f64;
         Self {
-            phase: Phase::Still,
-            links,
+            phase: Phase::Stationary,
+            may_forward,
             tile,
             slide: tile,
             tiles: all.tiles as f64,
@@ -121,10 +131,36 @@ impl Flow {
         }
     }
 
+    /// The least that the route multiplies a child's accesses by, if the child only passes them on.
+    #[inline]
+    pub fn least_ratio(&self, route: &Route) -> f64 {
+        match self.phase {
+            Phase::Counted if self.forwarded > 0.0 => {
+                route.children * self.known.sent
+                    / (self.known.needed * route.children - self.forwarded)
+            }
+            Phase::Counted => self.tiles,
+            _ => route.least_ratio,
+        }
+    }
+
+    /// The least share of the words that a child needs which the model counts as its fills. Like
+    /// Timeloop, it spreads what one array forwards over the children of all arrays.
+    #[inline]
+    pub fn least_filled_share(&self, route: &Route, tensor: &Footprint) -> f64 {
+        let is_forwarded = match self.phase {
+            Phase::TileGrowing => {
+                route.forwards && (tensor.sliding != 0 || !route.has_temporal_reuse)
+            }
+            _ => self.may_forward,
+        };
+        if is_forwarded { route.children / route.all_children } else { 1.0 }
+    }
+
     /// Counts the last `steps` steps as whole fetches.
     #[inline]
-    fn seal(&mut self, steps: f64) {
-        self.phase = Phase::Sealed;
+    fn refetch_on_rest(&mut self, steps: f64) {
+        self.phase = Phase::Counted;
         self.known.needed += steps * self.tile;
         self.known.sent += steps * self.tile * self.tiles;
         if self.slide == self.tile {
@@ -133,18 +169,20 @@ impl Flow {
         }
     }
 
-    /// Seals the flow if the order of the remaining `steps` cannot matter.
+    /// Counts the flow to its end if the order of the remaining `steps` cannot matter.
     #[inline]
-    pub fn settle(&mut self, route: &Route, tensor: &Footprint, steps: f64) {
-        let is_lost = tensor.is_simple && self.moved.count_ones() > 1;
-        if self.phase != Phase::Sealed
-            && !self.links
-            && (!route.remembers || route.source.is_none() || is_lost)
+    pub fn count_if_settled(&mut self, route: &Route, tensor: &Footprint, steps: f64) {
+        // Once two windows have moved, no later step can repeat the first move.
+        let never_slides_again = tensor.is_simple && self.moved.count_ones() > 1;
+        if self.phase != Phase::Counted
+            && !self.may_forward
+            && (!route.has_temporal_reuse || route.source.is_none() || never_slides_again)
         {
-            self.seal(steps);
+            self.refetch_on_rest(steps);
         }
     }
 
+    /// The words of the tile that are new after a move.
     #[inline]
     fn slide_words(&self, tensor: &Footprint, shift: &Shift) -> f64 {
         let kept =
@@ -162,13 +200,13 @@ impl Flow {
         &mut self,
         route: &Route,
         tensor: &Footprint,
-        rest: &Rest,
+        rest: &RemainingLoops,
         (dimension, count): (usize, u64),
         mut serve: impl FnMut(Shift) -> Option<Served>,
     ) -> Option<()> {
-        if has(tensor.relevant & !tensor.sliding, dimension) {
-            self.links &= self.has_loops;
-            self.seal(rest.steps as f64);
+        if has(tensor.non_sliding(), dimension) {
+            self.may_forward &= self.has_loops;
+            self.refetch_on_rest(rest.steps as f64);
             return Some(());
         }
         let outside = (rest.steps / count) as f64;
@@ -179,20 +217,21 @@ impl Flow {
         self.inner = std::array::from_fn(|window| own[window] + self.inner[window]);
         self.moved |=
             own.iter().enumerate().fold(0, |set, (window, by)| set | u8::from(*by != 0) << window);
-        if self.phase == Phase::Still && self.moved != 0 {
+        if self.phase == Phase::Stationary && self.moved != 0 {
             (self.phase, self.first_shift) = (Phase::Sliding, shift);
-            self.slide = if route.remembers { self.slide_words(tensor, &shift) } else { self.tile };
+            self.slide =
+                if route.has_temporal_reuse { self.slide_words(tensor, &shift) } else { self.tile };
         }
         let words = match shift {
-            _ if !route.remembers => self.tile,
+            _ if !route.has_temporal_reuse => self.tile,
             _ if shift == Shift::default() => 0.0,
             _ if shift == self.first_shift => self.slide,
             _ => self.tile,
         };
-        self.links &= !is_innermost || words > 0.0;
+        self.may_forward &= !is_innermost || words > 0.0;
         self.known.needed += times * words;
         self.known.sent += times * words * self.tiles;
-        if self.links && words == self.slide {
+        if self.may_forward && words == self.slide {
             let (mut saves, mut forwards) = (0.0, 0.0);
             if shift.iter().zip(&self.spans).all(|(by, span)| by.abs() <= *span) {
                 let left = serve(shift)?;
@@ -209,73 +248,72 @@ impl Flow {
                 self.forwarded += times * (forwards + self.run_forwards);
             }
         }
-        self.settle(route, tensor, outside);
+        self.count_if_settled(route, tensor, outside);
         Some(())
     }
 
-    /// A lower bound on the words, for a flow that is not still.
+    /// A lower bound on the words, whatever the next loop is.
     #[inline]
-    pub fn least(&self, route: &Route, tensor: &Footprint, rest: &Rest) -> Words {
+    pub fn least(&self, route: &Route, tensor: &Footprint, rest: &RemainingLoops) -> Words {
         let Words { mut needed, mut sent } = self.known;
-        if self.phase == Phase::Sealed {
+        if self.phase == Phase::Counted {
             return self.known;
         }
-        if self.phase != Phase::Unopened {
-            let (steps, lone) =
-                (rest.steps as f64, rest.steps_over(tensor.relevant & !tensor.sliding));
+        if self.phase != Phase::TileGrowing {
+            let (steps, non_sliding) = (rest.steps as f64, rest.steps_over(tensor.non_sliding()));
             // Only loops along the window that moved first can spare the child a whole fetch.
             let whole = match self.moved.count_ones() {
-                _ if !route.remembers => steps,
-                0 => lone,
+                _ if !route.has_temporal_reuse => steps,
+                0 => non_sliding,
                 1 if tensor.is_simple => {
                     rest.steps_over(!movers(tensor, self.moved.trailing_zeros() as usize))
                 }
                 _ if tensor.is_simple => steps,
-                _ => lone,
+                _ => non_sliding,
             };
             needed += whole * self.tile;
-            let others = if !route.remembers {
+            let others = if !route.has_temporal_reuse {
                 0.0
-            } else if self.links {
-                route.lone_tiles
+            } else if self.may_forward {
+                route.disjoint_tiles
             } else {
                 self.tiles
             };
-            sent +=
-                self.tile * (lone * self.tiles + (whole - lone) * others) - steps * self.run_saves;
+            sent += self.tile * (non_sliding * self.tiles + (whole - non_sliding) * others)
+                - steps * self.run_saves;
         }
         Words { needed: needed.max(route.child_words), sent: sent.max(route.level_words) }
     }
 
-    /// For a still flow: a lower bound on the words for each dimension that the next loop may have.
+    /// For a stationary tile: a lower bound on the words for each dimension that the next loop may have.
     /// The result is the least of them.
     #[inline]
-    pub fn outlook(
+    pub fn least_by_next_loop(
         &self,
         route: &Route,
         tensor: &Footprint,
-        rest: &Rest,
+        rest: &RemainingLoops,
         smallest_prime: impl Fn(usize) -> u64,
         mut note: impl FnMut(u32, Words),
     ) -> Words {
-        let (steps, lone) = (rest.steps as f64, tensor.relevant & !tensor.sliding);
+        let (steps, non_sliding) = (rest.steps as f64, tensor.non_sliding());
         let fetching = |steps: f64| Words {
             needed: self.known.needed + steps * self.tile,
             sent: self.known.sent + steps * self.tile * self.tiles,
         };
-        let mut resting = if route.remembers {
+        let mut stationary = if route.has_temporal_reuse {
             fetching(rest.steps_over(tensor.relevant))
         } else {
             self.least(route, tensor, rest)
         };
-        let mut least = resting;
+        let mut least = stationary;
         let lesser =
             |a: Words, b: Words| Words { needed: a.needed.min(b.needed), sent: a.sent.min(b.sent) };
         for dimension in members(tensor.sliding & rest.open) {
-            if !route.remembers || !tensor.is_simple {
-                (resting, least) =
+            if !route.has_temporal_reuse || !tensor.is_simple {
+                (stationary, least) =
                     (self.least(route, tensor, rest), self.least(route, tensor, rest));
-                note(1 << dimension, resting);
+                note(1 << dimension, stationary);
                 continue;
             }
             let shift = tensor.shift(dimension, rest.extents[dimension]);
@@ -296,24 +334,26 @@ impl Flow {
             };
             let each = whole * self.tile + sliding * slide;
             let relevant = rest.steps_over(tensor.relevant);
-            resting = lesser(resting, bounded(each * relevant, each * relevant * self.tiles));
+            stationary = lesser(stationary, bounded(each * relevant, each * relevant * self.tiles));
             let mut sent = each * steps * self.tiles;
-            if self.links {
-                let unforwarded = rest.steps_over(lone) * self.tile
+            if self.may_forward {
+                // No neighbour holds the words of a step that leaves the windows, or outruns the array.
+                let unforwarded = rest.steps_over(non_sliding) * self.tile
                     + if shift[window] > self.spans[window] {
                         steps * (1.0 - 1.0 / smallest_prime(dimension) as f64) * slide
                     } else {
                         0.0
                     };
-                sent = unforwarded * self.tiles + (each * steps - unforwarded) * route.lone_tiles;
+                sent =
+                    unforwarded * self.tiles + (each * steps - unforwarded) * route.disjoint_tiles;
             }
             note(1 << dimension, bounded(each * steps, sent));
             least = lesser(least, bounded(each * steps, sent));
         }
         let mut moving = fetching(steps);
         moving.sent -= steps * self.run_saves;
-        note(lone, moving);
-        note(!tensor.relevant, resting);
-        lesser(least, resting)
+        note(non_sliding, moving);
+        note(!tensor.relevant, stationary);
+        lesser(least, stationary)
     }
 }

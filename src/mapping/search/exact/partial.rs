@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::Tree;
-use super::flow::{Flow, Phase, Rest};
-use super::grid::{Forwarding, MOST_LOOPS, Outcomes, Unrolling};
+use super::SearchTree;
+use super::cost_to_go::Exponents;
+use super::flow::{Flow, Phase, RemainingLoops, Words};
 use super::setting::Setting;
+use super::unrolling::{Forwarding, ForwardingClasses, MOST_LOOPS, Unrolling};
 use crate::mapping::model::array::Array;
 use crate::mapping::model::footprint::Extents;
 use crate::mapping::model::nest::POINT;
@@ -15,7 +16,7 @@ use crate::mapping::spec::row::Kind;
 use crate::mapping::spec::workload::MAX_DIMENSIONS;
 
 #[derive(Clone, Copy, Debug)]
-struct Placed {
+struct PlacedLoop {
     level: u8,
     dimension: u8,
     count: u32,
@@ -24,31 +25,32 @@ struct Placed {
 /// Why a loop could not be added yet.
 pub enum Undecided {
     /// The spatial orders differ in how they serve its steps.
-    Order(Outcomes),
+    Order(ForwardingClasses),
     /// There are too many spatial orders to tell.
     TooManyOrders,
 }
 
 #[derive(Debug)]
-pub struct Partial {
+pub struct PartialMapping {
     pub setting: Arc<Setting>,
     /// The level that takes the next loop.
     pub level: usize,
-    pub rest: Rest,
+    pub rest: RemainingLoops,
     /// The dimensions that have a loop at this level.
     pub used: u32,
     /// The dimensions that may come next: others would break the permutation, or repeat an order
     /// that differs only by a swap that changes no count.
     pub next: u32,
-    /// The index of the smallest tile that the level below the outermost can still have.
-    outer_index: usize,
-    loops: Vec<Placed>,
+    /// The box of the loops so far, for the cost-to-go tables.
+    tile: Exponents,
+    loops: Vec<PlacedLoop>,
+    /// One for each of the setting's routes.
     flows: Vec<Flow>,
     /// The levels whose spatial orders have been narrowed, latest last.
     narrowed: Vec<Arc<Unrolling>>,
 }
 
-impl Clone for Partial {
+impl Clone for PartialMapping {
     fn clone(&self) -> Self {
         Self {
             setting: self.setting.clone(),
@@ -63,32 +65,27 @@ impl Clone for Partial {
         if !Arc::ptr_eq(&self.setting, &source.setting) {
             self.setting = source.setting.clone();
         }
-        (self.level, self.rest, self.used, self.next, self.outer_index) =
-            (source.level, source.rest, source.used, source.next, source.outer_index);
+        (self.level, self.rest, self.used, self.next, self.tile) =
+            (source.level, source.rest, source.used, source.next, source.tile);
         self.loops.clone_from(&source.loops);
         self.flows.clone_from(&source.flows);
         self.narrowed.clone_from(&source.narrowed);
     }
 }
 
-impl Partial {
-    pub fn new(tree: &Tree, setting: Setting, forwarding: &mut Forwarding) -> Self {
-        let inner = setting.unrollings[..tree.space.top()].iter();
-        let outer_index = inner
-            .flat_map(|each| {
-                members(each.used)
-                    .map(|dimension| tree.outer.offset(dimension, each.factors[dimension]))
-            })
-            .sum();
-        let (rest, flows) =
-            (Rest::new(POINT, setting.temporal), vec![Flow::default(); setting.routes.len()]);
+impl PartialMapping {
+    pub fn new(tree: &SearchTree, setting: Setting, forwarding: &mut Forwarding) -> Self {
+        let (rest, flows) = (
+            RemainingLoops::new(POINT, setting.temporal),
+            vec![Flow::default(); setting.routes.len()],
+        );
         let mut partial = Self {
             setting: Arc::new(setting),
             level: 0,
             rest,
             used: 0,
             next: 0,
-            outer_index,
+            tile: 0,
             loops: Vec::new(),
             flows,
             narrowed: Vec::new(),
@@ -98,7 +95,7 @@ impl Partial {
     }
 
     /// Closes the tile below a level, and adds the level's spatial loops.
-    pub fn enter(&mut self, tree: &Tree, level: usize, forwarding: &mut Forwarding) {
+    pub fn enter(&mut self, tree: &SearchTree, level: usize, forwarding: &mut Forwarding) {
         let (model, unrolling) = (&tree.space.model, &self.setting.unrollings[level]);
         (self.level, self.used, self.next) = (level, 0, u32::MAX);
         let loops = unrolling.loops(members(unrolling.used), &self.rest.extents);
@@ -118,10 +115,11 @@ impl Partial {
                 &mut forwarding.grid,
             );
             *flow = Flow::open(route, tensor, &self.rest.extents, array.all(), array.spans());
-            flow.settle(route, tensor, self.rest.steps as f64);
+            flow.count_if_settled(route, tensor, self.rest.steps as f64);
         }
         members(unrolling.used)
             .for_each(|dimension| self.rest.extents[dimension] *= unrolling.factors[dimension]);
+        self.tile += tree.cost_to_go.exponents_of(&unrolling.factors, unrolling.used);
     }
 
     fn unrolling(&self, level: usize) -> &Unrolling {
@@ -151,20 +149,22 @@ impl Partial {
     /// Adds a loop outside the others. After an error the state is of no use.
     pub fn add_loop(
         &mut self,
-        tree: &Tree,
+        tree: &SearchTree,
         dimension: usize,
         count: u64,
         forwarding: &mut Forwarding,
     ) -> Result<(), Undecided> {
         let space = tree.space;
+        // The earlier dimensions that play the same part as this one on every open route. Their
+        // loops commute with it, so they need not be tried after it too.
         let mut swaps_freely = (1 << dimension) - 1;
         for index in 0..self.flows.len() {
-            if matches!(self.flows[index].phase, Phase::Unopened | Phase::Sealed) {
+            if matches!(self.flows[index].phase, Phase::TileGrowing | Phase::Counted) {
                 continue;
             }
             let (route, mut flow) = (&self.setting.routes[index], self.flows[index]);
             let tensor = &space.model.tensors[route.tensor];
-            let roles = [tensor.relevant & !tensor.sliding, !tensor.relevant];
+            let roles = [tensor.non_sliding(), !tensor.relevant];
             swaps_freely &= roles.into_iter().find(|&role| has(role, dimension)).unwrap_or(0);
             let mut undecided = Undecided::TooManyOrders;
             let added = flow.add_loop(route, tensor, &self.rest, (dimension, count), |shift| {
@@ -188,61 +188,49 @@ impl Partial {
         let (later, equal) = tree.followers[self.level][dimension];
         self.used |= 1 << dimension;
         self.next = (later | (equal & !swaps_freely)) & !self.used;
-        self.loops.push(Placed {
+        self.loops.push(PlacedLoop {
             level: self.level as u8,
             dimension: dimension as u8,
             count: count as u32,
         });
         self.rest.take(dimension, count);
         if self.level < space.top() {
-            self.outer_index += tree.outer.offset(dimension, count);
+            self.tile += tree.cost_to_go.exponents(dimension, count);
         }
         Ok(())
     }
 
-    /// Figures that no way to finish the mapping beats. `is_whole` says that every tensor has its routes.
-    pub fn bound(&self, tree: &Tree, is_whole: bool, demands: &mut Vec<[f64; 2]>) -> Figures {
+    /// The least energy of the levels' accesses, however the mapping is finished. If the tree is
+    /// throttled, `demands` is set to the least reads and writes of an instance of each level.
+    #[inline]
+    pub fn access_energy(&self, tree: &SearchTree, demands: &mut Vec<[f64; 2]>) -> f64 {
         let (space, setting, rest) = (tree.space, &*self.setting, &self.rest);
-        let model = &space.model;
         let mut energy = setting.base_energy;
-        if is_whole && self.level < space.top() {
-            energy += tree.outer.excess(space, setting, self.outer_index);
-        }
+        energy += setting.cost_to_go.get(self.level).map_or(0.0, |table| table.excess(self.tile));
         demands.clone_from(&setting.base_demands);
         // A tile stays in place only while the next loop does not index it, and one loop comes next for all.
         let mut by_next = [0.0; MAX_DIMENSIONS];
-        let mut onward = 1.0;
+        // What the arrays passed so far multiply a child's accesses by, on the way to their source.
+        let mut onward_ratio = 1.0;
         for (route, flow) in setting.routes.iter().zip(&self.flows).rev() {
             let Some(source) = route.source else {
-                onward *= match flow.phase {
-                    Phase::Sealed if flow.forwarded > 0.0 => {
-                        route.children * flow.known.sent
-                            / (flow.known.needed * route.children - flow.forwarded)
-                    }
-                    Phase::Sealed => flow.tiles,
-                    _ => route.least_ratio,
-                };
+                onward_ratio *= flow.least_ratio(route);
                 continue;
             };
-            let tensor = &model.tensors[route.tensor];
-            let ratio = std::mem::replace(&mut onward, 1.0);
-            // The model spreads what one array forwards over the children of all arrays.
-            let may_forward = if flow.phase == Phase::Unopened {
-                route.forwards && (tensor.sliding != 0 || !route.remembers)
-            } else {
-                flow.links
-            };
-            let filled = if may_forward { route.children / route.all_children } else { 1.0 };
+            let tensor = &space.model.tensors[route.tensor];
+            let ratio = std::mem::replace(&mut onward_ratio, 1.0);
+            // The model rounds these two means to whole accesses, and may round them down.
             let is_whole_ratio = ratio == ratio as i64 as f64;
             let served = |sent: f64| if is_whole_ratio { sent * ratio } else { sent * ratio - 0.5 };
+            let filled = flow.least_filled_share(route, tensor);
             let fills = |needed: f64| if filled == 1.0 { needed } else { needed * filled - 1.0 };
-            let price = |words: super::flow::Words| {
+            let price = |words: Words| {
                 fills(words.needed) * route.fill_price + served(words.sent) * route.serve_price
             };
-            let words = if flow.phase == Phase::Still && rest.open != 0 {
+            let words = if flow.phase == Phase::Stationary && rest.open != 0 {
                 let smallest_prime =
                     |dimension: usize| space.smallest_prime(dimension, rest.left[dimension]);
-                flow.outlook(route, tensor, rest, smallest_prime, |dimensions, words| {
+                flow.least_by_next_loop(route, tensor, rest, smallest_prime, |dimensions, words| {
                     let cost = price(words);
                     members(dimensions & rest.open)
                         .for_each(|dimension| by_next[dimension] += cost);
@@ -259,27 +247,29 @@ impl Partial {
             };
             energy += given * route.give_price;
             if tree.is_throttled {
-                let scale = |level: usize| model.levels[level].bandwidth_scale[route.tensor];
-                demands[source][0] += served(words.sent) * scale(source);
-                demands[source][1] +=
-                    if tensor.is_output { served(words.sent) * scale(source) } else { 0.0 };
+                let at_source = served(words.sent) * route.source_demand;
+                demands[source][0] += at_source;
+                demands[source][1] += if tensor.is_output { at_source } else { 0.0 };
                 if let Some(child) = route.level.checked_sub(1) {
-                    demands[child][0] += given * scale(child);
-                    demands[child][1] += fills(words.needed) * scale(child);
+                    demands[child][0] += given * route.child_demand;
+                    demands[child][1] += fills(words.needed) * route.child_demand;
                 }
             }
         }
-        energy +=
-            members(rest.open).map(|dimension| by_next[dimension]).reduce(f64::min).unwrap_or(0.0);
-        let mut cycles = setting.compute_cycles;
-        for (hardware, &[reads, writes]) in
-            model.levels.iter().zip(&*demands).filter(|_| tree.is_throttled)
-        {
-            let [read, write, shared] = hardware.bandwidth;
-            let needed = (reads / read).max(writes / write).max((reads + writes) / shared);
-            cycles = if needed > cycles { (needed * (1.0 - 1e-13)).ceil() } else { cycles };
-        }
+        energy
+            + members(rest.open).map(|dimension| by_next[dimension]).reduce(f64::min).unwrap_or(0.0)
+    }
+
+    /// Figures that no way to finish the mapping beats.
+    pub fn bound(&self, tree: &SearchTree, demands: &mut Vec<[f64; 2]>) -> Figures {
+        let (space, setting, model) = (tree.space, &*self.setting, &tree.space.model);
+        let energy = setting.compute_energy + self.access_energy(tree, demands);
+        let levels = model.levels.iter().zip(&*demands).filter(|_| tree.is_throttled);
+        let cycles = levels
+            .map(|(hardware, &demand)| hardware.least_cycles(demand))
+            .fold(setting.compute_cycles.max(tree.least_cycles), f64::max);
         let figures = tree.figures(energy + cycles * setting.leak_rate, cycles, setting.area);
+        // The demands count accesses only where every word takes one unit of bandwidth.
         let scales = &model.levels[space.top()].bandwidth_scale;
         let words = demands[space.top()].iter().sum::<f64>();
         let is_counted = tree.is_throttled && scales.iter().all(|&scale| scale == 1.0);
@@ -287,7 +277,7 @@ impl Partial {
     }
 
     /// The row of a finished mapping.
-    pub fn write(&self, tree: &Tree, row: &mut Vec<u32>) {
+    pub fn write(&self, tree: &SearchTree, row: &mut Vec<u32>) {
         let layout = tree.space.layout;
         row.clone_from(&tree.space.blank);
         for level in 0..layout.levels {

@@ -1,9 +1,14 @@
 //! The passes over the tree. Each proves a narrower gap than the last, so stopping early leaves one.
+//!
+//! A pass drops every node that cannot beat the best by its tolerance, and the least bound that it
+//! dropped holds for the whole tree. The passes grow geometrically, so the earlier ones cost little:
+//! this is iterative deepening with controlled re-expansion (Sarkar and others, 1991).
 
-use super::{Tree, Walk};
-use crate::mapping::search::objective::{Front, TIE};
+use super::{SearchTree, Walk};
+use crate::mapping::search::objective::{Candidate, Front, TIE};
 use crate::mapping::spec::Objective;
 
+/// Fixed, so that the search is the same on any number of threads.
 const WALKS: usize = 16;
 const FIRST_TOLERANCE: f64 = 0.6;
 /// A pass should open this many times the nodes of the one before.
@@ -52,11 +57,14 @@ fn next_tolerance(previous: Pass, last: Pass) -> f64 {
 }
 
 impl<'a> Proof<'a> {
-    /// Without a tree it has ended, and proves nothing.
-    pub fn new(tree: Option<&'a Tree<'a>>, objective: Objective) -> Self {
+    /// Without a tree it has ended, and proves nothing. If the tree lacks some mappings, only the
+    /// bound of its root holds.
+    pub fn new(tree: Option<&'a SearchTree<'a>>, objective: Objective) -> Self {
+        let root = tree.map(|tree| tree.bound_on(tree.space.model.compute_instances()));
+        let tree = tree.filter(|tree| tree.space.is_enumerable());
         Self {
             walks: tree.iter().flat_map(|tree| (0..WALKS).map(|_| Walk::new(tree))).collect(),
-            bound: None,
+            bound: root.map(|root| objective.of(&root)),
             is_complete: false,
             objective,
             stage: tree.map_or(Stage::Ended, |_| Stage::Unstarted),
@@ -71,6 +79,15 @@ impl<'a> Proof<'a> {
 
     pub fn nodes(&self) -> u64 {
         self.walks.iter().map(|walk| walk.evaluations).sum()
+    }
+
+    /// The best in the first objective that any walk has.
+    pub fn best(&self) -> Option<&Candidate> {
+        let value = |each: &Candidate| self.objective.of(&each.figures);
+        self.walks
+            .iter()
+            .filter_map(|walk| walk.best.as_ref())
+            .min_by(|a, b| value(a).total_cmp(&value(b)))
     }
 
     /// Updates the bound, starts the next pass if one has ended, and spreads the work. Every walk

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Tree;
-use super::grid::{Forwarding, Unrolling};
-use super::partial::{Partial, Undecided};
+use super::SearchTree;
+use super::bypass::{BypassPrices, optional_levels};
+use super::cost_to_go::Lookup;
+use super::partial::{PartialMapping, Undecided};
 use super::setting::Setting;
+use super::unrolling::{Forwarding, Unrolling};
 use crate::base::monitor::Stop;
 use crate::mapping::model::footprint::Extents;
 use crate::mapping::model::nest::POINT;
@@ -24,22 +26,23 @@ enum Node {
     },
     /// Where the first tensors are kept, and the next in its inner levels.
     Keep {
-        unrollings: Arc<[Arc<Unrolling>]>,
+        prices: Arc<BypassPrices>,
         keep: Vec<u32>,
         tensor: usize,
         level: usize,
     },
-    Loops(Box<Partial>),
+    Loops(Box<PartialMapping>),
 }
 
 pub struct Walk<'a> {
-    tree: &'a Tree<'a>,
+    tree: &'a SearchTree<'a>,
     /// The most promising node is last.
     pending: Vec<(Figures, Node)>,
     /// A node is dropped unless it may beat the best by this share.
     pub tolerance: f64,
     /// The least bound of the nodes that were dropped and might have beaten the best.
     pub dropped: f64,
+    /// In a relaxed tree, its figures are those of its bound.
     pub best: Option<Candidate>,
     /// With a front, a node is kept unless some point of it covers the node's bound.
     pub front: Option<Front>,
@@ -47,7 +50,7 @@ pub struct Walk<'a> {
     pub evaluations: u64,
     forwarding: Forwarding,
     #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
-    spare: Vec<Box<Partial>>,
+    spare: Vec<Box<PartialMapping>>,
     demands: Vec<[f64; 2]>,
     row: Vec<u32>,
     scratch: Scratch,
@@ -55,7 +58,7 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     /// A walk with nothing to do.
-    pub fn new(tree: &'a Tree<'a>) -> Self {
+    pub fn new(tree: &'a SearchTree<'a>) -> Self {
         Self {
             tree,
             pending: Vec::new(),
@@ -75,7 +78,7 @@ impl<'a> Walk<'a> {
 
     pub fn start_at_root(&mut self) {
         let root = Node::Spatial { done: Vec::new(), factors: Box::new(POINT), dimension: 0 };
-        self.pending.push((self.spatial_bound(self.tree.space.model.compute_instances()), root));
+        self.pending.push((self.tree.bound_on(self.tree.space.model.compute_instances()), root));
     }
 
     pub fn backlog(&self) -> usize {
@@ -98,7 +101,12 @@ impl<'a> Walk<'a> {
     /// Opens up to `budget` nodes.
     pub fn run(&mut self, budget: u64, stop: &Stop) {
         let end = self.evaluations + budget;
-        while self.evaluations < end && !(self.evaluations.is_multiple_of(16) && stop.is_due()) {
+        while self.evaluations < end {
+            // Only the nodes that add a loop are sure to be quick.
+            let is_quick = matches!(self.pending.last(), Some((_, Node::Loops(_))));
+            if (!is_quick || self.evaluations.is_multiple_of(16)) && stop.is_due() {
+                return;
+            }
             let Some((bound, node)) = self.pending.pop() else { return };
             if !self.is_promising(&bound) {
                 continue;
@@ -109,8 +117,8 @@ impl<'a> Walk<'a> {
                 Node::Spatial { done, factors, dimension } => {
                     self.choose_spatial(done, factors, dimension)
                 }
-                Node::Keep { unrollings, keep, tensor, level } => {
-                    self.choose_keep(bound, &unrollings, &keep, tensor, level)
+                Node::Keep { prices, keep, tensor, level } => {
+                    self.choose_keep(bound, &prices, &keep, tensor, level)
                 }
                 Node::Loops(partial) => {
                     self.choose_loop(bound, &partial);
@@ -149,13 +157,6 @@ impl<'a> Walk<'a> {
         true
     }
 
-    fn spatial_bound(&self, most_units: u64) -> Figures {
-        let space = self.tree.space;
-        let energy =
-            space.model.computes as f64 * space.model.compute_energy + space.least_energy(u32::MAX);
-        self.tree.figures(energy, space.model.computes.div_ceil(most_units) as f64, 0.0)
-    }
-
     fn choose_spatial(
         &mut self,
         mut done: Vec<Arc<Unrolling>>,
@@ -176,11 +177,7 @@ impl<'a> Walk<'a> {
         }
         let (level, inner) = (done.len(), done.iter().map(|each| each.children).product::<u64>());
         if level == layout.levels {
-            self.rejections.too_serial |= !space.is_parallel_enough(inner);
-            let keep = space.rules.levels.iter().map(|rules| rules.keep).collect();
-            let node = Node::Keep { unrollings: done.into(), keep, tensor: 0, level: 0 };
-            let bound = self.spatial_bound(inner);
-            return self.pending.extend(space.is_parallel_enough(inner).then_some((bound, node)));
+            return self.begin_bypass(done, inner);
         }
         let left = |dimension: usize| {
             done.iter()
@@ -198,7 +195,7 @@ impl<'a> Walk<'a> {
                 (0..=dimension).fold(0, |set, each| set | u32::from(factors[each] > 1) << each);
             let here = factors.iter().product::<u64>();
             let bound =
-                self.spatial_bound(inner * here * later.min(fanout(level) / here).max(1) * outer);
+                self.tree.bound_on(inner * here * later.min(fanout(level) / here).max(1) * outer);
             if space.axes(level, |each| factors[each], used).is_some() && self.is_promising(&bound)
             {
                 self.pending.push((
@@ -213,53 +210,109 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Goes on from the spatial factors of all levels, which use so many compute units.
+    fn begin_bypass(&mut self, unrollings: Vec<Arc<Unrolling>>, units: u64) {
+        let (space, bound) = (self.tree.space, self.tree.bound_on(units));
+        if !space.is_parallel_enough(units) {
+            self.rejections.too_serial = true;
+        } else if self.is_promising(&bound) {
+            let prices = Arc::new(BypassPrices::new(self.tree, unrollings, &mut self.forwarding));
+            let bound = bound.plus_energy(prices.cheapest_from(0));
+            let node = Node::Keep { prices, keep: space.required_keep(), tensor: 0, level: 0 };
+            self.pending.push((bound, node));
+        }
+    }
+
+    /// Branches on whether the tensor's next optional level, from `from` outwards, keeps it.
     fn choose_keep(
         &mut self,
         bound: Figures,
-        unrollings: &Arc<[Arc<Unrolling>]>,
+        prices: &Arc<BypassPrices>,
         keep: &[u32],
         tensor: usize,
         from: usize,
     ) {
-        let space = self.tree.space;
-        let is_optional = |level: &usize| {
-            !has(space.rules.levels[*level].keep | space.rules.levels[*level].bypass, tensor)
+        let mut optional = optional_levels(self.tree.space, tensor).filter(|&level| level >= from);
+        let Some(level) = optional.next() else {
+            return self.place_tensor(bound, prices, keep, tensor);
         };
-        let level = (from..keep.len()).find(is_optional);
-        let is_last =
-            level.is_none_or(|level| !(level + 1..keep.len()).any(|later| is_optional(&later)));
-        for kept in [0, 1].into_iter().take(1 + usize::from(level.is_some())) {
-            let (unrollings, mut keep, level) =
-                (unrollings.clone(), keep.to_vec(), level.unwrap_or(0));
+        let is_last = optional.next().is_none();
+        for kept in [0, 1] {
+            let mut keep = keep.to_vec();
             keep[level] |= kept << tensor;
-            if !is_last {
-                self.pending
-                    .push((bound, Node::Keep { unrollings, keep, tensor, level: level + 1 }));
-            } else if keep.iter().any(|&set| has(set, tensor)) {
-                let is_whole = tensor + 1 == space.model.tensors.len();
-                let partial = Partial::new(
-                    self.tree,
-                    Setting::new(space, &unrollings, &keep, (2 << tensor) - 1),
-                    &mut self.forwarding,
-                );
-                let bound = partial.bound(self.tree, is_whole, &mut self.demands);
-                if self.has_homes(&partial.setting)
-                    && self.fits(&partial, &partial.rest.extents)
-                    && self.is_promising(&bound)
-                {
-                    let node = if is_whole {
-                        Node::Loops(Box::new(partial))
-                    } else {
-                        Node::Keep { unrollings, keep, tensor: tensor + 1, level: 0 }
-                    };
-                    self.pending.push((bound, node));
-                }
+            if is_last {
+                self.place_tensor(bound, prices, &keep, tensor);
+            } else {
+                let node = Node::Keep { prices: prices.clone(), keep, tensor, level: level + 1 };
+                self.pending.push((bound, node));
             }
         }
     }
 
+    /// Goes on from the levels that keep a tensor. `bound` took it to have its cheapest choice.
+    fn place_tensor(
+        &mut self,
+        bound: Figures,
+        prices: &Arc<BypassPrices>,
+        keep: &[u32],
+        tensor: usize,
+    ) {
+        let space = self.tree.space;
+        let is_kept = keep.iter().any(|&set| has(set, tensor));
+        if !is_kept || !self.is_promising(&bound.plus_energy(prices.surcharge(space, keep, tensor)))
+        {
+            return;
+        }
+        let setting = Setting::new(space, &prices.unrollings, keep, (2 << tensor) - 1);
+        let mut partial = PartialMapping::new(self.tree, setting, &mut self.forwarding);
+        let bound = partial
+            .bound(self.tree, &mut self.demands)
+            .plus_energy(prices.cheapest_from(tensor + 1));
+        if !(self.residents_fit(&partial.setting)
+            && self.fits(&partial, &partial.rest.extents)
+            && self.is_promising(&bound))
+        {
+            return;
+        }
+        if tensor + 1 < space.model.tensors.len() {
+            let node = Node::Keep {
+                prices: prices.clone(),
+                keep: keep.to_vec(),
+                tensor: tensor + 1,
+                level: 0,
+            };
+            self.pending.push((bound, node));
+        } else if let Some(bound) = self.add_tables(&mut partial, bound) {
+            self.pending.push((bound, Node::Loops(Box::new(partial))));
+        }
+    }
+
+    /// Gives a mapping with no temporal loop yet its cost-to-go tables, and gives its new bound.
+    /// It stops as soon as one rules the mapping out: the inner tables are the least shared.
+    fn add_tables(&mut self, partial: &mut PartialMapping, mut bound: Figures) -> Option<Figures> {
+        let (tree, top) = (self.tree, self.tree.space.top());
+        Arc::get_mut(&mut partial.setting)?.cost_to_go = vec![Lookup::default(); top + 1];
+        for level in (0..top).rev() {
+            let setting = Arc::get_mut(&mut partial.setting)?;
+            let above = tree.cost_to_go.pass_down(setting, level);
+            let Some(own) = tree.cost_to_go.table(tree.space, setting, level, &above) else {
+                setting.cost_to_go[level] = above;
+                continue;
+            };
+            setting.cost_to_go[level] = own;
+            for inner in (0..level).rev() {
+                setting.cost_to_go[inner] = tree.cost_to_go.pass_down(setting, inner);
+            }
+            bound = partial.bound(tree, &mut self.demands);
+            if !self.is_promising(&bound) {
+                return None;
+            }
+        }
+        Some(bound)
+    }
+
     /// Whether the tensors that stay on chip fit their outermost keepers.
-    fn has_homes(&mut self, setting: &Setting) -> bool {
+    fn residents_fit(&mut self, setting: &Setting) -> bool {
         let levels = setting.residents.iter().zip(&self.tree.space.model.levels).enumerate();
         let mut overfull = levels.filter(|(_, (held, hardware))| held.1 > hardware.capacity);
         let Some((level, (&(_, needed), _))) = overfull.next() else { return true };
@@ -269,14 +322,16 @@ impl<'a> Walk<'a> {
 
     /// Whether a box fits the level that is being built.
     #[inline]
-    fn fits(&mut self, partial: &Partial, extents: &Extents) -> bool {
+    fn fits(&mut self, partial: &PartialMapping, extents: &Extents) -> bool {
         let (space, level) = (self.tree.space, partial.level);
         let capacity = space.model.levels[level].capacity;
         let needed = if capacity == u64::MAX {
             0
         } else {
             let (residents, words) = partial.setting.residents[level];
-            space.words(partial.setting.keep[level] & !residents, extents).saturating_add(words)
+            space
+                .least_occupied(level, partial.setting.keep[level] & !residents, extents)
+                .saturating_add(words)
         };
         if needed > capacity && self.best.is_none() {
             self.rejections.add(1, Fault::Capacity { level, needed });
@@ -284,14 +339,14 @@ impl<'a> Walk<'a> {
         needed <= capacity
     }
 
-    fn copy(&mut self, partial: &Partial) -> Box<Partial> {
+    fn copy(&mut self, partial: &PartialMapping) -> Box<PartialMapping> {
         let Some(mut copy) = self.spare.pop() else { return Box::new(partial.clone()) };
         (*copy).clone_from(partial);
         copy
     }
 
-    fn offer(&mut self, partial: Box<Partial>) {
-        let bound = partial.bound(self.tree, true, &mut self.demands);
+    fn offer(&mut self, partial: Box<PartialMapping>) {
+        let bound = partial.bound(self.tree, &mut self.demands);
         if self.is_promising(&bound) {
             self.pending.push((bound, Node::Loops(partial)));
         } else {
@@ -299,7 +354,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn choose_loop(&mut self, bound: Figures, partial: &Partial) {
+    fn choose_loop(&mut self, bound: Figures, partial: &PartialMapping) {
         let (tree, space, level, rest) = (self.tree, self.tree.space, partial.level, &partial.rest);
         let rules = space.rules.loops(level, Kind::Temporal);
         let is_top = level == space.top();
@@ -326,7 +381,7 @@ impl<'a> Walk<'a> {
             return;
         }
         if is_top {
-            return self.finish(partial);
+            return self.finish(bound, partial);
         }
         let mut above = self.copy(partial);
         above.enter(tree, level + 1, &mut self.forwarding);
@@ -337,7 +392,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn add_loop(&mut self, bound: Figures, partial: &Partial, dimension: usize, count: u64) {
+    fn add_loop(&mut self, bound: Figures, partial: &PartialMapping, dimension: usize, count: u64) {
         let mut child = self.copy(partial);
         match child.add_loop(self.tree, dimension, count, &mut self.forwarding) {
             Ok(()) => return self.offer(child),
@@ -355,8 +410,13 @@ impl<'a> Walk<'a> {
         self.spare.push(child);
     }
 
-    fn finish(&mut self, partial: &Partial) {
+    fn finish(&mut self, bound: Figures, partial: &PartialMapping) {
         partial.write(self.tree, &mut self.row);
+        if self.tree.is_relaxed {
+            // It was opened, so its bound beats the best.
+            self.best = Some(Candidate { row: self.row.clone(), figures: bound });
+            return;
+        }
         match self.tree.space.evaluate(&self.row, &mut self.scratch) {
             Ok(figures) => {
                 let objectives = self.tree.objectives;

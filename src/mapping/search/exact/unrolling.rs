@@ -20,7 +20,7 @@ pub const MOST_LOOPS: u32 = 7;
 const MOST_REMEMBERED: usize = 3 << 20;
 
 /// Dimensions from the innermost loop outwards, in the first few places.
-type Order = [u8; MOST_LOOPS as usize];
+type SpatialOrder = [u8; MOST_LOOPS as usize];
 
 /// The spatial factors of one level, and the orders of them that are still possible.
 #[derive(Debug)]
@@ -32,13 +32,13 @@ pub struct Unrolling {
     /// The dimensions with a factor above 1.
     pub used: u32,
     pub children: u64,
-    orders: OnceLock<Vec<Order>>,
+    orders: OnceLock<Vec<SpatialOrder>>,
     /// Whether some orders have been ruled out.
     is_narrowed: bool,
 }
 
 /// Each way in which a step can be served, with the orders that serve it so.
-pub type Outcomes = Arc<[(Served, Arc<Unrolling>)]>;
+pub type ForwardingClasses = Arc<[(Served, Arc<Unrolling>)]>;
 
 impl Unrolling {
     pub fn new(level: usize, factors: Extents, ids: &AtomicU64) -> Self {
@@ -72,16 +72,16 @@ impl Unrolling {
             .collect()
     }
 
-    fn dimensions<'o>(&self, order: &'o Order) -> impl Iterator<Item = usize> + use<'o> {
+    fn dimensions<'o>(&self, order: &'o SpatialOrder) -> impl Iterator<Item = usize> + use<'o> {
         order[..self.used.count_ones() as usize].iter().map(|&dimension| dimension.into())
     }
 
-    fn orders(&self, space: &Space) -> &[Order] {
+    fn orders(&self, space: &Space) -> &[SpatialOrder] {
         self.orders.get_or_init(|| {
             let rules = space.rules.loops(self.level, Kind::Spatial);
-            let mut orders = vec![(Order::default(), self.used)];
+            let mut orders = vec![(SpatialOrder::default(), self.used)];
             for position in 0..self.used.count_ones() as usize {
-                let extend = |(order, rest): (Order, u32)| {
+                let extend = |(order, rest): (SpatialOrder, u32)| {
                     let first = members(rest).map(|dimension| rules.rank(dimension)).min();
                     let next = members(rest).filter(move |&each| Some(rules.rank(each)) == first);
                     next.map(move |dimension| {
@@ -92,7 +92,7 @@ impl Unrolling {
                 };
                 orders = orders.into_iter().flat_map(extend).collect();
             }
-            let fits = |order: &Order| {
+            let fits = |order: &SpatialOrder| {
                 let order: SmallVec<[usize; 8]> = self.dimensions(order).collect();
                 space.split(self.level, |dimension| self.factors[dimension], &order).is_some()
             };
@@ -129,13 +129,13 @@ impl Unrolling {
 }
 
 /// An unrolling's id, a tensor, its move, and the strides of the spatial loops that can overlap.
-type Step = (u64, usize, Shift, SmallVec<[u64; 4]>);
+type ForwardingKey = (u64, usize, Shift, SmallVec<[u64; 4]>);
 
 /// Works out, and remembers, how each order forwards a step.
 #[derive(Default)]
 pub struct Forwarding {
     pub grid: Grid,
-    known: HashMap<Step, Outcomes>,
+    known: HashMap<ForwardingKey, ForwardingClasses>,
     bytes: usize,
 }
 
@@ -148,7 +148,7 @@ impl Forwarding {
         tensor: usize,
         extents: &Extents,
         shift: Shift,
-    ) -> Outcomes {
+    ) -> ForwardingClasses {
         let (model, level) = (&space.model, unrolling.level);
         let footprint = &model.tensors[tensor];
         let strides = members(
@@ -162,7 +162,7 @@ impl Forwarding {
             self.known.clear();
         }
         let work_out = || {
-            let mut classes: Vec<(Served, Vec<Order>)> = Vec::new();
+            let mut classes: Vec<(Served, Vec<SpatialOrder>)> = Vec::new();
             for order in unrolling.orders(space) {
                 let loops = unrolling.loops(unrolling.dimensions(order), extents);
                 let multicasts = !has(model.reuse[level].no_multicast, tensor);
@@ -180,7 +180,7 @@ impl Forwarding {
                     None => classes.push((served, vec![*order])),
                 }
             }
-            self.bytes += size_of::<Step>()
+            self.bytes += size_of::<ForwardingKey>()
                 + classes.len() * size_of::<Unrolling>()
                 + size_of_val(unrolling.orders(space));
             let narrowed = |orders: Vec<_>| Unrolling {
