@@ -2,197 +2,60 @@
 
 mod functions;
 mod operators;
+mod parser;
 mod tokens;
+mod tree;
 mod value;
 
+pub(crate) use operators::DIVIDES_BY_ZERO;
 pub(crate) use value::Value;
 
-use crate::base::error::{bail, check_limit, ensure};
-use crate::{Error, Result};
-use tokens::Token;
+use crate::Result;
+use crate::base::error::check_limit;
 
 const MAX_BYTES: usize = 4096;
-const MAX_DEPTH: usize = 48;
-/// From the loosest to the tightest.
-const BINARY: [&[&str]; 6] =
-    [&["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "//", "%"]];
 
 /// The value of a name, or why it has none; `None` if there is no such name.
 pub(crate) type Names<'a> = &'a dyn Fn(&str) -> Option<Result<Value>>;
 
-/// The value of a part. Every part is worked out as it is parsed, and a failure counts only if
-/// Python would have reached it.
-type Outcome = Result<Value>;
-
 pub(crate) fn evaluate(text: &str, names: Names) -> Result<Value> {
-    check_limit("bytes of one expression", text.len(), MAX_BYTES)?;
-    let mut parser = Parser { tokens: &tokens::split(text)?, names, depth: 0 };
-    let value = parser.conditional()?;
-    match parser.tokens.first() {
-        None => value,
-        Some(Token::Word(",")) => bail!("write a number with a decimal point and no comma"),
-        Some(_) => Err(parser.unexpected()),
-    }
+    let expression = Expression::parse(text, &|_| false)?;
+    expression.evaluate(&|name| names(&expression.names()[name]))
 }
 
-struct Parser<'a> {
-    tokens: &'a [Token<'a>],
-    names: Names<'a>,
-    depth: usize,
+/// An expression that is parsed once, to be evaluated many times.
+#[derive(Debug, Clone)]
+pub(crate) struct Expression {
+    root: tree::Node,
+    names: Vec<String>,
 }
 
-impl<'a> Parser<'a> {
-    fn take(&mut self, words: &[&str]) -> Option<&'a str> {
-        let [Token::Word(word), rest @ ..] = self.tokens else { return None };
-        words.contains(word).then(|| self.tokens = rest).map(|()| *word)
+impl Expression {
+    /// `a.b` is one name where `is_name` says so, and otherwise an item of `a`.
+    pub fn parse(text: &str, is_name: &dyn Fn(&str) -> bool) -> Result<Self> {
+        check_limit("bytes of one expression", text.len(), MAX_BYTES)?;
+        let (root, names) = parser::parse(&tokens::split(text)?, is_name)?;
+        Ok(Self { root, names })
     }
 
-    fn expect(&mut self, word: &str) -> Result<()> {
-        self.take(&[word]).map(drop).ok_or_else(|| self.unexpected())
+    /// The names in it, with those that are built in or bound by a `for`.
+    pub fn names(&self) -> &[String] {
+        &self.names
     }
 
-    fn unexpected(&self) -> Error {
-        Error::invalid(match self.tokens.first() {
-            None => "it ends too soon".into(),
-            Some(Token::Word(word)) => format!("`{word}` is not expected there"),
-            Some(Token::Literal(value)) => format!("`{value}` is not expected there"),
-        })
-    }
-
-    fn nested(&mut self, part: fn(&mut Self) -> Result<Outcome>) -> Result<Outcome> {
-        self.depth += 1;
-        check_limit("levels of nesting", self.depth, MAX_DEPTH)?;
-        let outcome = part(self);
-        self.depth -= 1;
-        outcome
-    }
-
-    fn conditional(&mut self) -> Result<Outcome> {
-        let value = self.logical("or")?;
-        if self.take(&["if"]).is_none() {
-            return Ok(value);
-        }
-        let test = self.logical("or")?;
-        self.expect("else")?;
-        let otherwise = self.nested(Self::conditional)?;
-        Ok(test.and_then(|test| if test.is_true() { value } else { otherwise }))
-    }
-
-    fn logical(&mut self, word: &str) -> Result<Outcome> {
-        let operand = |this: &mut Self| if word == "or" { this.logical("and") } else { this.not() };
-        let mut left = operand(self)?;
-        while self.take(&[word]).is_some() {
-            let right = operand(self)?;
-            left = left
-                .and_then(|left| if left.is_true() == (word == "or") { Ok(left) } else { right });
-        }
-        Ok(left)
-    }
-
-    fn not(&mut self) -> Result<Outcome> {
-        match self.take(&["not"]) {
-            Some(_) => Ok(self.nested(Self::not)?.map(|value| Value::Bool(!value.is_true()))),
-            None => self.comparison(),
-        }
-    }
-
-    /// `a < b < c` is `a < b and b < c`.
-    fn comparison(&mut self) -> Result<Outcome> {
-        let (mut left, mut verdict) = (self.binary(0)?, None);
-        while let Some(word) = self.take(&["<", "<=", ">", ">=", "==", "!=", "in", "not", "is"]) {
-            let (sign, is_negated) = match word {
-                "not" => self.expect("in").map(|()| ("in", true))?,
-                "is" => ("==", self.take(&["not"]).is_some()),
-                _ => (word, false),
-            };
-            let right = self.binary(0)?;
-            if matches!(verdict, None | Some(Ok(true))) {
-                let holds = left.and_then(|left| operators::compare(sign, &left, &right.clone()?));
-                verdict = Some(holds.map(|holds| holds != is_negated));
-            }
-            left = right;
-        }
-        Ok(verdict.map_or(left, |verdict| verdict.map(Value::Bool)))
-    }
-
-    fn binary(&mut self, rank: usize) -> Result<Outcome> {
-        let Some(signs) = BINARY.get(rank) else { return self.unary() };
-        let mut left = self.binary(rank + 1)?;
-        while let Some(sign) = self.take(signs) {
-            let right = self.binary(rank + 1)?;
-            left = left.and_then(|left| operators::binary(sign, &left, &right?));
-        }
-        Ok(left)
-    }
-
-    /// A power binds tighter than a sign on its left, and groups from the right.
-    fn unary(&mut self) -> Result<Outcome> {
-        if let Some(sign) = self.take(&["-", "+", "~"]) {
-            return Ok(self.nested(Self::unary)?.and_then(|value| operators::unary(sign, &value)));
-        }
-        let base = self.postfix()?;
-        if self.take(&["**"]).is_none() {
-            return Ok(base);
-        }
-        let exponent = self.nested(Self::unary)?;
-        Ok(base.and_then(|base| operators::binary("**", &base, &exponent?)))
-    }
-
-    fn postfix(&mut self) -> Result<Outcome> {
-        let mut value = self.atom()?;
-        while let Some(sign) = self.take(&[".", "["]) {
-            let key = if sign == "." {
-                Ok(Value::text(self.name()?))
-            } else {
-                self.nested(Self::conditional).and_then(|key| self.expect("]").map(|()| key))?
-            };
-            value = value.and_then(|value| value.item(&key?));
-        }
-        Ok(value)
-    }
-
-    fn name(&mut self) -> Result<&'a str> {
-        let [Token::Word(word), rest @ ..] = self.tokens else { return Err(self.unexpected()) };
-        let is_name = word.starts_with(|first: char| first.is_alphabetic() || first == '_');
-        is_name.then(|| self.tokens = rest).map(|()| *word).ok_or_else(|| self.unexpected())
-    }
-
-    fn atom(&mut self) -> Result<Outcome> {
-        if let [Token::Literal(value), rest @ ..] = self.tokens {
-            self.tokens = rest;
-            return Ok(Ok(value.clone()));
-        }
-        if let Some(open) = self.take(&["(", "["]) {
-            let (mut items, has_comma) = self.items(if open == "(" { ")" } else { "]" })?;
-            return Ok(match open == "(" && items.len() == 1 && !has_comma {
-                true => items.remove(0),
-                false => items.into_iter().collect::<Result<_>>().and_then(Value::list),
-            });
-        }
-        let name = self.name()?;
-        let unknown = || {
-            Err(Error::invalid(format!(
-                "`{name}` is not a variable, an attribute or a built-in function"
-            )))
+    /// The positions of the names whose values must come from outside.
+    pub fn free_names(&self) -> Vec<usize> {
+        let mut bound = Vec::new();
+        self.root.find_bound(&mut bound);
+        let is_free = |name: &usize| {
+            !bound.contains(name) && functions::constant(&self.names[*name]).is_none()
         };
-        if self.take(&["("]).is_none() {
-            let known = (self.names)(name).or_else(|| functions::constant(name).map(Ok));
-            return Ok(known.unwrap_or_else(unknown));
-        }
-        let arguments: Result<Vec<_>> = self.items(")")?.0.into_iter().collect();
-        Ok(arguments
-            .and_then(|arguments| functions::call(name, &arguments).unwrap_or_else(unknown)))
+        (0..self.names.len()).filter(is_free).collect()
     }
 
-    /// The items up to a closing bracket, and whether a comma stands among them.
-    fn items(&mut self, close: &str) -> Result<(Vec<Outcome>, bool)> {
-        let (mut items, mut commas) = (Vec::new(), 0);
-        while self.take(&[close]).is_none() {
-            ensure!(commas == items.len(), "{}", self.unexpected());
-            items.push(self.nested(Self::conditional)?);
-            commas += usize::from(self.take(&[","]).is_some());
-        }
-        Ok((items, commas > 0))
+    /// `values` gives the value of a name by its position, as [`Names`] does by its text.
+    pub fn evaluate(&self, values: &dyn Fn(usize) -> Option<Result<Value>>) -> Result<Value> {
+        tree::Scope::new(&self.names, values).value(&self.root)
     }
 }
 
@@ -213,7 +76,9 @@ mod tests {
             0 or x → 7; 0 and 1/0 → 0; 1/0 if x<0 else 3 → 3; not 1==2 → True; x not in [1,2] → True
             [1,2,3][-1] → 3; sum([1,2],3) → 6; prod((2,3)) → 6; 'a'+str(x) → a7; 0x10+1_000 → 1016
             ceil(log2(2**29)) → 29; log(8,2) → 3.0; True+True → 2; ~x → -8; 2**53+1 → 9007199254740993
-            gcd(12,18,8) → 2; min([3,1.5]) → 1.5; len(range(1,8,2)) → 4; int('12') → 12; comb(5,2) → 10";
+            gcd(12,18,8) → 2; min([3,1.5]) → 1.5; len(range(1,8,2)) → 4; int('12') → 12; comb(5,2) → 10
+            [2**i for i in range(3)] → [1, 2, 4]; [x*y for x in (1,2) for y in (1,5) if x<y] → [5, 10]
+            sum(i for i in range(x) if i%2) → 9; [[i for i in range(i)] for i in (1,2)] → [[0], [0, 1]]";
         for case in cases.split([';', '\n']) {
             let (text, value) = case.split_once(" → ").unwrap();
             assert_eq!(shown(text), value, "{text}");
@@ -225,7 +90,8 @@ mod tests {
         let deep = "(".repeat(2000) + "1" + &")".repeat(2000);
         let cases =
             "1/0; 1%0; sqrt(-1); log(0); y; 1 +; 1,024; 1<<-1; 1.5<<1; 9**9**9; [1]*10**9; 'a'<1
-            max(); (-8)**0.5; 0**-1; 1 2; [1][1]; open('a'); 007; int(inf); [1 2]; 10.0**400";
+            max(); (-8)**0.5; 0**-1; 1 2; [1][1]; open('a'); 007; int(inf); [1 2]; 10.0**400
+            [i for i in 3]; [i for i in (1,2)][0]+i; [0 for i in range(9999) for j in range(9999) if 0]";
         for text in cases.split([';', '\n']).chain([deep.as_str()]) {
             assert!(shown(text).starts_with('!'), "{text} is {}", shown(text));
         }

@@ -6,6 +6,8 @@ use super::value::{MAX_WEIGHT, Value};
 use crate::base::error::{bail, check_limit, ensure};
 use crate::{Error, Result};
 
+pub(crate) const DIVIDES_BY_ZERO: &str = "it divides by zero";
+
 pub fn too_large() -> Error {
     Error::limit("a whole number passes the limit of 2^127")
 }
@@ -27,7 +29,7 @@ pub fn unary(sign: &str, value: &Value) -> Result<Value> {
 
 pub fn binary(sign: &str, left: &Value, right: &Value) -> Result<Value> {
     let divides = matches!(sign, "/" | "//" | "%");
-    ensure!(!divides || right.as_float() != Some(0.0), "it divides by zero");
+    ensure!(!divides || right.as_float() != Some(0.0), "{DIVIDES_BY_ZERO}");
     if let (Some(a), Some(b)) = (left.as_int(), right.as_int())
         && sign != "/"
         && (sign != "**" || b >= 0)

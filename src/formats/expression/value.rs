@@ -41,6 +41,13 @@ impl Value {
         self.weigh(0, &mut 0).map(|()| self)
     }
 
+    /// Its items and letters, counted no further than the limit.
+    pub(super) fn weight(&self) -> usize {
+        let mut weight = 0;
+        let _ = self.weigh(0, &mut weight);
+        weight
+    }
+
     fn weigh(&self, depth: usize, weight: &mut usize) -> Result<()> {
         *weight += if let Self::Text(text) = self { 1 + text.len() } else { 1 };
         check_limit("items and letters in one value", *weight, MAX_WEIGHT)?;
