@@ -1014,9 +1014,10 @@ typedef struct plansmith_runtime_binding {
   uint32_t format;
 } plansmith_runtime_binding;
 
-// A program that measures one configuration. No shell is involved. {config} in a word stands for
-// the configuration's file, which is otherwise added as a last word. The program prints its metric,
-// or writes it to the file {result}.
+// A program that measures one configuration. No shell is involved. In a word, {NAME} stands for that
+// parameter's value, and {config} for the configuration's file; with neither, that file is added as
+// a last word. {slot} numbers the trials that run at once. The program prints its metrics, or writes
+// them to the file {result}.
 typedef struct plansmith_tuning_command {
   // Set by plansmith_tuning_command_init.
   size_t size;
@@ -2649,7 +2650,8 @@ plansmith_code plansmith_tune_json(const char *space,
                                    char **result,
                                    struct plansmith_error **error);
 
-// Reads a JSON list of objects, or one object in which each list stands for its choices.
+// Reads JSON: parameters under "plansmith_space", a list of objects, one object in which each list
+// stands for its choices, a T1 file, or a DeepSpeed config with autotuning enabled.
 plansmith_code plansmith_tuning_space_parse(const char *json,
                                             struct plansmith_tuning_space **space,
                                             struct plansmith_error **error);
@@ -2659,7 +2661,8 @@ plansmith_code plansmith_tuning_space_load(const char *file,
                                            struct plansmith_tuning_space **space,
                                            struct plansmith_error **error);
 
-// How many configurations there are.
+// How many configurations there are; 0 if they are not counted, because a parameter is a real
+// number, or constraints leave many.
 plansmith_code plansmith_tuning_space_config_count(const struct plansmith_tuning_space *space,
                                                    size_t *count,
                                                    struct plansmith_error **error);
@@ -2682,8 +2685,56 @@ plansmith_code plansmith_tuning_tuner_new(const struct plansmith_tuning_space *s
                                           struct plansmith_tuning_tuner **tuner,
                                           struct plansmith_error **error);
 
+// Makes a tuner whose options are one JSON object, or NULL for the defaults. It has the keys of
+// plansmith_tuning_options, and also "objectives": {"time": "min", ...}, "limits": ["memory <=
+// 80GB", ...], and "noise": "auto", "none" or "present".
+plansmith_code plansmith_tuning_space_tuner(const struct plansmith_tuning_space *space,
+                                            const char *options,
+                                            struct plansmith_tuning_tuner **tuner,
+                                            struct plansmith_error **error);
+
+// The configuration to try next as JSON, for plansmith_string_free. It is then pending. The text is
+// empty where plansmith_tuning_tuner_ask would give SIZE_MAX.
+plansmith_code plansmith_tuning_tuner_suggest(struct plansmith_tuning_tuner *tuner,
+                                              char **config,
+                                              struct plansmith_error **error);
+
+// Gives a result of a configuration, whether or not it was suggested, or has one already. Both are
+// JSON. The result is a number, an object of named metrics, the cause of a failure as a string, or
+// null for a failure.
+plansmith_code plansmith_tuning_tuner_observe(struct plansmith_tuning_tuner *tuner,
+                                              const char *config,
+                                              const char *result,
+                                              struct plansmith_error **error);
+
+// The configuration with this index as JSON, for plansmith_string_free. In a space that is not
+// counted, a tuner numbers the configurations as it meets them.
+plansmith_code plansmith_tuning_tuner_config(const struct plansmith_tuning_tuner *tuner,
+                                             size_t index,
+                                             char **config,
+                                             struct plansmith_error **error);
+
+// The index of a configuration that is given as JSON. It fails, with the cause, if the space does
+// not hold it.
+plansmith_code plansmith_tuning_tuner_index_of(struct plansmith_tuning_tuner *tuner,
+                                               const char *config,
+                                               size_t *index,
+                                               struct plansmith_error **error);
+
+// Makes a configuration pending, as if it had been asked for: another process is running it.
+plansmith_code plansmith_tuning_tuner_claim(struct plansmith_tuning_tuner *tuner,
+                                            size_t index,
+                                            struct plansmith_error **error);
+
+// As plansmith_tuning_tuner_tell, with a result as plansmith_tuning_tuner_observe takes it.
+plansmith_code plansmith_tuning_tuner_tell_metrics(struct plansmith_tuning_tuner *tuner,
+                                                   size_t index,
+                                                   const char *result,
+                                                   struct plansmith_error **error);
+
 // The configuration to try next, which is then pending; SIZE_MAX when all are spent, when a limit is
-// reached, or when many have failed for one cause and none has succeeded.
+// reached, or when many have failed for one cause and none has succeeded. It may have a result
+// already: the tuner measures its leaders again to learn their noise.
 plansmith_code plansmith_tuning_tuner_ask(struct plansmith_tuning_tuner *tuner,
                                           size_t *index,
                                           struct plansmith_error **error);
@@ -2706,7 +2757,8 @@ plansmith_code plansmith_tuning_tuner_release(struct plansmith_tuning_tuner *tun
                                               size_t index,
                                               struct plansmith_error **error);
 
-// The first trial with the best value. Until one succeeds, its index is SIZE_MAX and its value NaN.
+// The first trial with the best value, or, once noise has shown, the configuration with the best
+// estimated mean. Until one succeeds, its index is SIZE_MAX and its value NaN.
 plansmith_code plansmith_tuning_tuner_best(const struct plansmith_tuning_tuner *tuner,
                                            struct plansmith_tuning_trial *trial,
                                            struct plansmith_error **error);
@@ -2725,6 +2777,16 @@ plansmith_code plansmith_tuning_tuner_trial(const struct plansmith_tuning_tuner 
 // What `plansmith tune --json` prints, with the causes of failures, for plansmith_string_free.
 plansmith_code plansmith_tuning_tuner_to_json(const struct plansmith_tuning_tuner *tuner,
                                               char **json,
+                                              struct plansmith_error **error);
+
+// The same as a report: /best/config, /best/interval, /front, /importance and the rest.
+plansmith_code plansmith_tuning_tuner_report(const struct plansmith_tuning_tuner *tuner,
+                                             struct plansmith_report **report,
+                                             struct plansmith_error **error);
+
+// A page that needs no other file, for plansmith_string_free.
+plansmith_code plansmith_tuning_tuner_to_html(const struct plansmith_tuning_tuner *tuner,
+                                              char **html,
                                               struct plansmith_error **error);
 
 // The convergence plot, for plansmith_string_free.

@@ -7,11 +7,11 @@ use plansmith_fuzz::stored;
 fn try_a_few(mut tuner: Tuner) {
     for value in [Some(1.0), None, Some(3.0), Some(2.0)] {
         let Some(index) = tuner.ask() else { break };
-        tuner.space().config(index).unwrap();
+        tuner.config(index).unwrap();
         tuner.tell(index, value).unwrap();
     }
     tuner.to_json();
-    tuner.to_svg();
+    tuner.to_html().unwrap();
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

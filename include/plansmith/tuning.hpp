@@ -1,11 +1,14 @@
 // The tuner: which configuration to measure next.
 #pragma once
 
+#include <cmath>
 #include <limits>
 #include <optional>
+#include <sstream>
 #include <vector>
 
 #include "core.hpp"
+#include "report.hpp"
 
 namespace plansmith::tuning {
 
@@ -57,7 +60,7 @@ struct Command {
 class Space : public detail::Owner<plansmith_tuning_space, plansmith_tuning_space_free> {
  public:
   using Owner::Owner;
-  // A JSON list of objects, or one object in which each list stands for its choices.
+  // JSON in any form that `plansmith tune` reads.
   static Space parse(const std::string &json) {
     return Space(made(plansmith_tuning_space_parse, json.c_str()));
   }
@@ -65,6 +68,7 @@ class Space : public detail::Owner<plansmith_tuning_space, plansmith_tuning_spac
     return Space(made(plansmith_tuning_space_load, file.c_str()));
   }
 
+  // 0 if the configurations are not counted.
   std::size_t size() const { return detail::value<std::size_t>(plansmith_tuning_space_config_count, get()); }
   std::string config(std::size_t index) const {
     return detail::text(plansmith_tuning_space_config, get(), index);
@@ -74,6 +78,36 @@ class Space : public detail::Owner<plansmith_tuning_space, plansmith_tuning_spac
 class Tuner : public detail::Owner<plansmith_tuning_tuner, plansmith_tuning_tuner_free> {
  public:
   explicit Tuner(const Space &space, const Options &options = {}) : Owner(from(space, options.raw())) {}
+  // The options are one JSON object, which may also have "objectives", "limits" and "noise".
+  static Tuner with_options(const Space &space, const std::string &options) {
+    return Tuner(made(plansmith_tuning_space_tuner, space.get(), options.c_str()));
+  }
+
+  // The configuration to try next, as JSON. Empty once the search is over.
+  std::optional<std::string> suggest() {
+    const auto config = detail::text(plansmith_tuning_tuner_suggest, get());
+    return config.empty() ? std::nullopt : std::optional(config);
+  }
+  // The result is JSON: a number, an object of named metrics, the cause of a failure, or null.
+  void observe(const std::string &config, const std::string &result) {
+    detail::call(plansmith_tuning_tuner_observe, get(), config.c_str(), result.c_str());
+  }
+  // A value that is not finite is a failure.
+  void observe(const std::string &config, double value) {
+    std::ostringstream text;
+    text.imbue(std::locale::classic());
+    text.precision(std::numeric_limits<double>::max_digits10);
+    text << value;
+    observe(config, std::isfinite(value) ? text.str() : "null");
+  }
+  std::string config(std::size_t index) const {
+    return detail::text(plansmith_tuning_tuner_config, get(), index);
+  }
+  std::size_t index_of(const std::string &config) {
+    return detail::value<std::size_t>(plansmith_tuning_tuner_index_of, get(), config.c_str());
+  }
+  // Makes a configuration pending, as if it had been asked for.
+  void claim(std::size_t index) { detail::call(plansmith_tuning_tuner_claim, get(), index); }
 
   // Empty when all configurations are spent or a limit is reached.
   std::optional<std::size_t> ask() {
@@ -83,6 +117,9 @@ class Tuner : public detail::Owner<plansmith_tuning_tuner, plansmith_tuning_tune
   // A value that is not finite is a failure.
   void tell(std::size_t index, double value) {
     detail::call(plansmith_tuning_tuner_tell, get(), index, value);
+  }
+  void tell_metrics(std::size_t index, const std::string &result) {
+    detail::call(plansmith_tuning_tuner_tell_metrics, get(), index, result.c_str());
   }
   void fail(std::size_t index, const std::string &cause) {
     detail::call(plansmith_tuning_tuner_fail, get(), index, cause.c_str());
@@ -116,10 +153,14 @@ class Tuner : public detail::Owner<plansmith_tuning_tuner, plansmith_tuning_tune
   std::vector<Trial> trials() const {
     return list<Trial>(plansmith_tuning_tuner_trial_count, plansmith_tuning_tuner_trial);
   }
+  // What `plansmith tune --json` prints: /best/config, /best/interval, /front and the rest.
+  Report report() const { return Report(Report::made(plansmith_tuning_tuner_report, get())); }
+  std::string to_html() const { return detail::text(plansmith_tuning_tuner_to_html, get()); }
   std::string to_json() const { return detail::text(plansmith_tuning_tuner_to_json, get()); }
   std::string to_svg() const { return detail::text(plansmith_tuning_tuner_to_svg, get()); }
 
  private:
+  explicit Tuner(plansmith_tuning_tuner *tuner) : Owner(tuner) {}
   static plansmith_tuning_tuner *from(const Space &space, const plansmith_tuning_options &options) {
     return made(plansmith_tuning_tuner_new, space.get(), &options);
   }

@@ -74,6 +74,7 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
             command,
             folder,
             plot: None,
+            page: None,
             seconds: f64::INFINITY,
             inputs: vec![&arguments.job],
             keeps_stored_goal: false,

@@ -9,36 +9,50 @@ use serde_json::Value;
 use super::output::{self, Output};
 use super::signals::{self, Signals};
 use crate::Result;
-use crate::base::error::ensure;
+use crate::base::error::{bail, ensure};
 use crate::formats::plot::printable;
 use crate::formats::quantity::count;
 use crate::formats::{files, json, outputs};
-use crate::tuning::{Command, Goal, Options, Space, Strategy, Trial, Tuner};
+use crate::tuning::{Command, Goal, Limit, Noise, Options, Space, Strategy, Trial, Tuner, figure};
 
+const DEFAULT_TRIALS: usize = 100;
 const TABLE_ROWS: usize = 10;
 const LISTED_CAUSES: usize = 5;
 
 /// Find the best configuration in the fewest runs of a program
 #[derive(clap::Args)]
 #[command(after_help = "\
-In COMMAND, {config} stands for the configuration's file, which is otherwise added at the end.
-The program prints its metric, or writes it to the file {result}. Run again to resume.")]
+In COMMAND, {NAME} stands for that parameter's value, and {config} for a JSON file with all of them.
+With neither, that file is added at the end. {slot} numbers the trials that run at once, from 0.
+The program prints its metrics, or writes them to the file {result}. Run again to resume.
+
+Example:
+  plansmith tune examples/tuning/descent.json --objective loss:min --trials 25 -- python3 examples/tuning/_descent.py --rate {rate} --momentum {momentum}")]
 pub(super) struct Arguments {
-    /// A JSON list of configurations, or an object whose lists are expanded
+    /// A JSON file of parameters or configurations, a T1 file, or a DeepSpeed autotuning config
     space: PathBuf,
-    /// Whether a higher or a lower metric is better [default: the journal's, or max]
+    /// Whether a higher or a lower metric is better [default: the journal's, the file's, or max]
     #[arg(long, value_parser = ["max", "min"])]
     goal: Option<String>,
     /// The key or word before the metric [default: the last line that is only a number]
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
+    /// A metric to optimise, such as time:min. Several give a Pareto front
+    #[arg(long, value_name = "NAME:GOAL", value_parser = objective, conflicts_with_all = ["goal", "metric"])]
+    objective: Vec<(String, Goal)>,
+    /// A bound on a metric that the program prints, such as 'memory <= 80GB'
+    #[arg(long, value_name = "BOUND", value_parser = Limit::parse)]
+    limit: Vec<Limit>,
+    /// Whether results vary from run to run; auto finds out by measuring the leader twice
+    #[arg(long, default_value = "auto", value_parser = ["auto", "none", "present"])]
+    noise: String,
     /// How to choose; trees is DeepSpeed's way
     #[arg(long, default_value = "gaussian", value_parser = ["gaussian", "trees", "random", "grid"])]
     strategy: String,
-    /// The most trials, with those in the journal
-    #[arg(long, visible_alias = "evaluations", value_name = "COUNT", default_value_t = 100)]
+    /// The most trials, with those in the journal [default: the file's, or 100]
+    #[arg(long, visible_alias = "evaluations", value_name = "COUNT")]
     #[arg(value_parser = count::<usize>)]
-    trials: usize,
+    trials: Option<usize>,
     /// Stop once this many results have followed the best
     #[arg(long, value_name = "COUNT", value_parser = count::<usize>)]
     early_stopping: Option<usize>,
@@ -58,23 +72,42 @@ pub(super) struct Arguments {
     /// A JSON list with an estimate of the metric, or null, for each configuration
     #[arg(long, value_name = "FILE")]
     prior: Option<PathBuf>,
-    /// For the journal, the trials' files, best.json and convergence.svg [default: ./SPACE.tuning]
+    /// For the journal, the trials' files, best.json and the reports [default: ./SPACE.tuning]
     #[arg(long, short, value_name = "FOLDER")]
     output: Option<PathBuf>,
     /// Write the convergence plot here instead
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
+    /// Write the report's page here instead
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
     /// The program that measures one configuration, and its arguments
     #[arg(last = true, required = true)]
     command: Vec<String>,
 }
 
+fn objective(text: &str) -> Result<(String, Goal)> {
+    match text.rsplit_once([':', '=']) {
+        Some((name, "max")) => Ok((name.into(), Goal::Max)),
+        Some((name, "min")) => Ok((name.into(), Goal::Min)),
+        _ => bail!("write NAME:max or NAME:min"),
+    }
+}
+
 impl Arguments {
-    fn options(&self) -> Result<Options> {
+    fn options(&self, space: &Space) -> Result<Options> {
         let read = |path| files::load(path, json::parse::<Vec<Option<f64>>>);
         let prior = self.prior.as_deref().map(read).transpose()?;
-        Ok(Options {
+        let options = Options {
             goal: if self.goal.as_deref() == Some("min") { Goal::Min } else { Goal::Max },
+            insists_on_goal: self.goal.is_some(),
+            noise: match &*self.noise {
+                "none" => Noise::None,
+                "present" => Noise::Present,
+                _ => Noise::Auto,
+            },
+            objectives: Vec::new(),
+            limits: self.limit.clone(),
             strategy: match &*self.strategy {
                 "trees" => Strategy::Trees,
                 "random" => Strategy::Random,
@@ -82,15 +115,17 @@ impl Arguments {
                 _ => Strategy::Gaussian,
             },
             seed: self.seed,
-            max_trials: Some(self.trials),
+            max_trials: self.trials.or(space.presets().trials).or(Some(DEFAULT_TRIALS)),
             early_stopping: self.early_stopping,
             prior: prior.map(|all| all.iter().map(|one| one.unwrap_or(f64::NAN)).collect()),
-        })
+        };
+        Ok(self.objective.iter().fold(options, |all, (name, goal)| all.with_objective(name, *goal)))
     }
 }
 
 pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
-    let (space, options) = (Space::load(&arguments.space)?, arguments.options()?);
+    let space = Space::load(&arguments.space)?;
+    let options = arguments.options(&space)?;
     let beside =
         || Path::new(arguments.space.file_name().unwrap_or_default()).with_extension("tuning");
     let folder = &arguments.output.clone().unwrap_or_else(beside);
@@ -104,9 +139,10 @@ pub(super) fn run(arguments: &Arguments, output: Output) -> Result<bool> {
         command,
         folder,
         plot: arguments.plot.as_deref(),
-        seconds: arguments.seconds.unwrap_or(f64::INFINITY),
+        page: arguments.report.as_deref(),
+        seconds: arguments.seconds.or(space.presets().seconds).unwrap_or(f64::INFINITY),
         inputs: [&*arguments.space].into_iter().chain(arguments.prior.as_deref()).collect(),
-        keeps_stored_goal: arguments.goal.is_none(),
+        keeps_stored_goal: !options.has_goal(),
     };
     trials.run(&space, &options, output)
 }
@@ -116,6 +152,7 @@ pub(super) struct Trials<'a> {
     pub(super) command: Command,
     pub(super) folder: &'a Path,
     pub(super) plot: Option<&'a Path>,
+    pub(super) page: Option<&'a Path>,
     pub(super) seconds: f64,
     /// The files that were read, which no output may overwrite.
     pub(super) inputs: Vec<&'a Path>,
@@ -125,24 +162,29 @@ pub(super) struct Trials<'a> {
 
 impl Trials<'_> {
     pub(super) fn run(self, space: &Space, options: &Options, output: Output) -> Result<bool> {
-        let Self { command, folder, plot, seconds, inputs, keeps_stored_goal } = self;
+        let Self { command, folder, plot, page, seconds, inputs, keeps_stored_goal } = self;
         command.check()?;
+        let options = &options.settled(space)?;
         ensure!(seconds >= 0.0, "the time limit is {seconds} seconds; it must be 0 or more");
         std::fs::create_dir_all(folder).map_err(|cause| files::io_error(folder, cause))?;
         let plot = &plot.map_or_else(|| folder.join("convergence.svg"), PathBuf::from);
+        let page = &page.map_or_else(|| folder.join("report.html"), PathBuf::from);
         output::reserve(
-            &[folder.join("journal.jsonl"), folder.join("best.json"), plot.clone()].map(Some),
+            &[folder.join("journal.jsonl"), folder.join("best.json"), plot.clone(), page.clone()]
+                .map(Some),
         )?;
         let words = command.words.iter().map(Path::new);
         words.chain(inputs).try_for_each(outputs::check_input)?;
-        let of = command.metric.as_ref().map_or(String::new(), |name| format!("{name} of "));
-        let label = of + &command.words.join(" ");
-        let goal = |stored: Option<Goal>, trials: &[Trial]| {
-            let earlier = || stored.or_else(|| goal_of_best_file(folder, space, trials));
+        let name = options.objectives.first().map(|it| &it.metric).or(command.metric.as_ref());
+        let label =
+            name.map_or(String::new(), |name| format!("{name} of ")) + &command.words.join(" ");
+        let goal = |stored: Option<Goal>, successes: &mut dyn Iterator<Item = (Value, f64)>| {
+            let earlier = || stored.or_else(|| goal_of_best_file(folder, successes.collect()));
             Ok(keeps_stored_goal.then(earlier).flatten().unwrap_or(options.goal))
         };
         let mut tuner =
             Tuner::resume_with(space, options, &folder.join("journal.jsonl"), &label, goal)?;
+        space.presets().assumed.iter().for_each(|line| output::note("assumed", line));
         if tuner.results_left_out() > 0 {
             let count = tuner.results_left_out();
             output::note(
@@ -158,22 +200,31 @@ impl Trials<'_> {
         }
         run_trials(&command, &mut tuner, seconds)?;
 
+        let places = format!("the plot is {}, and the report {}", plot.display(), page.display());
         if let Some(best) = tuner.best() {
-            files::write(&folder.join("best.json"), format!("{:#}\n", space.value(best.index)))?;
+            let mut config: Value = json::parse(&tuner.config(best.index)?)?;
+            // With that section, DeepSpeed would end the training after a few steps.
+            if let Some(keys) = config.as_object_mut().filter(|_| space.presets().is_deepspeed) {
+                keys.shift_remove("autotuning");
+            }
+            files::write(&folder.join("best.json"), format!("{config:#}\n"))?;
             files::write(plot, tuner.to_svg())?;
         } else if output.json {
-            output::note("warning", describe(&tuner, folder, plot));
+            output::note("warning", describe(&tuner, folder, &places));
         }
-        output.print(|| tuner.to_json(), || describe(&tuner, folder, plot))?;
+        if !tuner.trials().is_empty() {
+            files::write(page, tuner.to_html()?)?;
+        }
+        output.print(|| tuner.to_json(), || describe(&tuner, folder, &places))?;
         Ok(tuner.best().is_some())
     }
 }
 
 /// A journal of version 1 holds no goal, but the `best.json` beside it shows one.
-fn goal_of_best_file(folder: &Path, space: &Space, trials: &[Trial]) -> Option<Goal> {
+fn goal_of_best_file(folder: &Path, successes: Vec<(Value, f64)>) -> Option<Goal> {
     let best: Value = json::parse(&std::fs::read_to_string(folder.join("best.json")).ok()?).ok()?;
-    let position = trials.iter().position(|trial| space.value(trial.index) == best)?;
-    let (value, values) = (trials[position].value?, trials.iter().filter_map(|trial| trial.value));
+    let value = successes.iter().find(|success| success.0 == best)?.1;
+    let values = successes.iter().map(|success| success.1);
     let is_least = values.clone().all(|other| other >= value);
     (is_least && values.into_iter().any(|other| other > value)).then_some(Goal::Min)
 }
@@ -181,17 +232,24 @@ fn goal_of_best_file(folder: &Path, space: &Space, trials: &[Trial]) -> Option<G
 /// Shows each result as it comes. A signal ends the running trials, and the run with what it has.
 fn run_trials(command: &Command, tuner: &mut Tuner, seconds: f64) -> Result<()> {
     let _signals = Signals::catch();
-    let (started, most, mut shown) = (Instant::now(), tuner.most_trials(), tuner.told);
+    let (started, mut shown) = (Instant::now(), tuner.told);
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed:>3} {msg}");
-    let bar = ProgressBar::new(most as u64).with_style(style.expect("the template is valid"));
+    let bar = ProgressBar::new(tuner.most_trials() as u64)
+        .with_style(style.expect("the template is valid"));
     let outcome = command.run(tuner, |tuner| {
-        let done = tuner.trials().len();
+        let (done, most) = (tuner.trials().len(), tuner.most_trials());
         if let Some(trial) = tuner.trials().last().filter(|_| tuner.told > shown) {
             shown = tuner.told;
-            let mark = if tuner.best() == Some(trial) { " (best)" } else { "" };
-            let line = format!("configuration {}: {}{mark}", trial.index, outcome(trial));
+            let mark = match tuner.best() {
+                _ if tuner.breaks_a_limit(trial) => " (past a limit)",
+                Some(best) if best.index == trial.index && trial.value.is_some() => " (best)",
+                _ => "",
+            };
+            let again = if trial.repeat > 0 { " again" } else { "" };
+            let line = format!("configuration {}{again}: {}{mark}", trial.index, outcome(trial));
             bar.suspend(|| output::note(&format!("trial {done} of {most}"), line));
         }
+        bar.set_length(most as u64);
         bar.set_position(done as u64);
         bar.set_message(
             tuner.best().map_or(String::new(), |best| format!("best {}", outcome(best))),
@@ -207,60 +265,49 @@ fn outcome(trial: &Trial) -> String {
     trial.value.map_or_else(failed, figure)
 }
 
-/// Six significant digits.
-fn figure(value: f64) -> String {
-    format!("{value:.5e}").parse().unwrap_or(value).to_string()
-}
-
-fn describe(tuner: &Tuner, folder: &Path, plot: &Path) -> String {
-    let (tried, count, folder) = (tuner.trials().len(), tuner.space().count(), folder.display());
+fn describe(tuner: &Tuner, folder: &Path, places: &str) -> String {
+    let (tried, folder, failures) = (tuner.trials().len(), folder.display(), tuner.failures());
     let cause = |(cause, count): &(&str, usize)| format!("  {count} x {}\n", printable(cause));
-    let causes: String = tuner.failures().iter().take(LISTED_CAUSES).map(cause).collect();
-    let ranked = tuner.ranked();
-    let Some(&(best, value)) = ranked.first() else {
+    let causes: String = failures.iter().take(LISTED_CAUSES).map(cause).collect();
+    let failed: usize = failures.iter().map(|failure| failure.1).sum();
+    let Some(best) = tuner.best() else {
         return match tried {
             0 => "no trial has finished".into(),
+            _ if failed < tried => {
+                let limits: Vec<_> = tuner.options.limits.iter().map(ToString::to_string).collect();
+                let limits = printable(&limits.join(", "));
+                format!(
+                    "none of {tried} trials kept the limits: {limits}\n{causes}their output is in {folder}"
+                )
+            }
             _ => format!(
                 "all {tried} trials failed{}:\n{causes}their output is in {folder}; run again to retry them",
                 if tuner.has_given_up() { ", so no more were run" } else { "" }
             ),
         };
     };
-    let (value, config) = (figure(value), tuner.space().value(best.index));
-    let mut report =
-        format!("best after {tried} of {count} configurations: {value}\n{config:#}\n\n");
-    report += &leaders(tuner, &ranked[..ranked.len().min(TABLE_ROWS)]);
-    if ranked.len() < tried {
-        report += &format!("\n\n{} failed:\n{}", tried - ranked.len(), causes.trim_end());
+    let mut report = match (tuner.space().count(), tuner.repeats()) {
+        (0, _) => format!("best after {tried} trials: "),
+        (count, 0) => format!("best after {tried} of {count} configurations: "),
+        (count, repeats) => {
+            format!("best after {tried} trials, of {} of {count} configurations: ", tried - repeats)
+        }
+    } + &outcome(best);
+    if let Some([low, high]) = tuner.interval().map(|ends| ends.map(figure)) {
+        report += &format!(" (an estimated mean; 95% interval {low} to {high})");
     }
-    report
-        + &format!("\n\nbest.json and the journal are in {folder}; the plot is {}", plot.display())
-}
-
-/// The best trials, with the parameters in which the trials differ.
-fn leaders(tuner: &Tuner, ranked: &[(&Trial, f64)]) -> String {
-    let leaves_of = |trial: &Trial| {
-        let mut found = serde_json::Map::new();
-        leaves("", tuner.space().value(trial.index), &mut found);
-        found
+    let config = tuner.config(best.index).and_then(|text| json::parse::<Value>(&text));
+    report += &format!("\n{:#}\n\n", config.unwrap_or_default());
+    let shown = if tuner.options.objectives.len() > 1 {
+        report += "the Pareto front:\n";
+        tuner.front()
+    } else {
+        tuner.ranked().into_iter().take(TABLE_ROWS).collect()
     };
-    let all: Vec<_> = tuner.trials().iter().map(leaves_of).collect();
-    let keys: serde_json::Map<_, _> =
-        all.iter().flatten().map(|(key, _)| (key.clone(), Value::Null)).collect();
-    let varies = |key: &&str| all.iter().any(|config| config.get(*key) != all[0].get(*key));
-    let keys: Vec<_> = keys.keys().map(String::as_str).filter(varies).collect();
-    let rows = ranked.iter().map(|&(trial, value)| {
-        let config = leaves_of(trial);
-        let cells = keys.iter().map(|&key| config.get(key).map_or("-".into(), Value::to_string));
-        [trial.index.to_string(), figure(value)].into_iter().chain(cells).collect()
-    });
-    output::table(&[&["configuration", "metric"], &keys[..]].concat(), 0, rows)
-}
-
-fn leaves(path: &str, node: Value, found: &mut serde_json::Map<String, Value>) {
-    let Value::Object(entries) = node else {
-        found.insert(path[1..].into(), node);
-        return;
-    };
-    entries.into_iter().for_each(|(key, entry)| leaves(&format!("{path}.{key}"), entry, found));
+    let (header, rows) = tuner.table(&shown);
+    report += &output::table(&header.iter().map(String::as_str).collect::<Vec<_>>(), 0, rows);
+    if failed > 0 {
+        report += &format!("\n\n{failed} failed:\n{}", causes.trim_end());
+    }
+    report + &format!("\n\nbest.json and the journal are in {folder}; {places}")
 }

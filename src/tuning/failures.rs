@@ -26,7 +26,10 @@ pub(super) struct Failures {
 impl Failures {
     /// A failure with no cause is the host's verdict on its configuration, and stands.
     pub fn resume(trials: &[Trial]) -> Self {
+        let repeated: HashSet<_> =
+            trials.iter().filter(|it| it.repeat > 0).map(|it| it.index).collect();
         let failed = trials.iter().filter(|trial| trial.value.is_none() && trial.error.is_some());
+        let failed = failed.filter(|trial| !repeated.contains(&trial.index));
         let queue: VecDeque<usize> = failed.map(|trial| trial.index).collect();
         Self {
             stale: queue.iter().copied().collect(),
@@ -45,6 +48,10 @@ impl Failures {
         (self.retry_first || !others_are_left).then(|| self.queue.pop_front())?
     }
 
+    pub fn claim(&mut self, index: usize) {
+        self.queue.retain(|&queued| queued != index);
+    }
+
     pub fn release(&mut self, index: usize) {
         self.queue.push_front(index);
     }
@@ -61,7 +68,7 @@ impl Failures {
         }
         let was_stale = self.stale.remove(&trial.index);
         if was_stale {
-            self.queue.retain(|&queued| queued != trial.index);
+            self.claim(trial.index);
         }
         was_stale
     }

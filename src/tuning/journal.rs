@@ -9,13 +9,15 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Goal, Space, Trial};
+use super::catalog::Catalog;
+use super::{Goal, Options, Trial};
 use crate::base::error::{bail, ensure};
 use crate::formats::files::io_error;
 use crate::formats::json;
 use crate::{Error, Result};
 
-const VERSION: u64 = 2;
+/// Version 2 added the goal, and version 3 named metrics and repeated measurements.
+const VERSION: u64 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Heading {
@@ -41,6 +43,7 @@ pub(super) struct Journal {
     path: PathBuf,
     /// The bytes that are worth keeping, and whether they end in a line break.
     kept: (u64, bool),
+    version: Option<u64>,
     pub goal: Option<Goal>,
     /// Results of configurations that are no longer in the space.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
@@ -48,8 +51,13 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    /// Opens or makes the file, and gives its results under their indices in `space`.
-    pub(super) fn open(path: &Path, label: &str, space: &Space) -> Result<(Self, Vec<Trial>)> {
+    /// Opens or makes the file, and gives its results under their numbers in `catalog`.
+    pub(super) fn open(
+        path: &Path,
+        label: &str,
+        catalog: &mut Catalog,
+        options: &Options,
+    ) -> Result<(Self, Vec<Trial>)> {
         let failed = |cause| io_error(path, cause);
         let mut file =
             File::options().read(true).append(true).create(true).open(path).map_err(failed)?;
@@ -62,11 +70,12 @@ impl Journal {
         let whole = without_torn_line(&bytes);
         let text = str::from_utf8(whole).map_err(|cause| Error::invalid(cause.to_string()));
         let in_file = |error: Error| error.at(path.display());
-        let (goal, entries) = text.and_then(|text| read(text, label)).map_err(in_file)?;
+        let (heading, entries) = text.and_then(|text| read(text, label)).map_err(in_file)?;
         let kept = if entries.is_empty() { &[] } else { whole };
-        let (trials, left_out) = locate(entries, space).map_err(in_file)?;
+        let (trials, left_out) = locate(entries, catalog, options).map_err(in_file)?;
         let kept = (kept.len() as u64, kept.last().is_none_or(|&byte| byte == b'\n'));
-        Ok((Self { file, path: path.into(), kept, goal, left_out }, trials))
+        let (version, goal) = heading.map_or((None, None), |it| (it.version, it.goal));
+        Ok((Self { file, path: path.into(), kept, version, goal, left_out }, trials))
     }
 
     /// Makes the file ready for this run's results.
@@ -76,18 +85,15 @@ impl Journal {
         if !has_line_break {
             self.write_line(String::new())?;
         }
-        if length == 0 || self.goal != Some(goal) {
+        if length == 0 || (self.version, self.goal) != (Some(VERSION), Some(goal)) {
             let heading = Heading { version: Some(VERSION), label: label.into(), goal: Some(goal) };
             self.write_line(json::to_string(&heading))?;
         }
         Ok(())
     }
 
-    pub(super) fn append(&mut self, trial: &Trial, space: &Space) -> Result<()> {
-        self.write_line(json::to_string(&Entry {
-            trial: trial.clone(),
-            config: space.value(trial.index),
-        }))
+    pub(super) fn append(&mut self, trial: &Trial, config: Value) -> Result<()> {
+        self.write_line(json::to_string(&Entry { trial: trial.clone(), config }))
     }
 
     /// The line is on the disk when this returns; if that fails, no part of it stays.
@@ -108,9 +114,9 @@ fn without_torn_line(bytes: &[u8]) -> &[u8] {
     if torn { &bytes[..=end] } else { bytes }
 }
 
-/// The goal, and the entries. Failures under another label are of a
+/// The last heading, and the entries. Failures under another label are of a
 /// command that has been mended since, and count for nothing.
-fn read(text: &str, label: &str) -> Result<(Option<Goal>, Entries)> {
+fn read(text: &str, label: &str) -> Result<(Option<Heading>, Entries)> {
     let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
     let Some((_, first)) = lines.next() else { return Ok((None, Vec::new())) };
     let mut heading: Heading =
@@ -132,45 +138,52 @@ fn read(text: &str, label: &str) -> Result<(Option<Goal>, Entries)> {
         );
         return Ok((None, Vec::new()));
     }
-    Ok((heading.goal, entries))
+    Ok((Some(heading), entries))
 }
 
-/// The latest result of each configuration that is in the space, and the number of the others.
-fn locate(entries: Entries, space: &Space) -> Result<(Vec<Trial>, usize)> {
-    let is_in_place = |Entry { trial, config }: &Entry| {
-        trial.index < space.count() && space.value(trial.index) == *config
-    };
-    let moved = entries.iter().filter(|(_, entry)| !is_in_place(entry));
-    let places = space.find(moved.map(|(_, entry)| &entry.config));
-    let (mut trials, mut left_out) = (Vec::<Option<(Trial, bool)>>::new(), 0);
-    let mut positions = HashMap::new();
-    for (number, entry) in &entries {
-        let in_place = is_in_place(entry);
-        let Some(&index) = in_place.then_some(&entry.trial.index).or(places.get(&entry.config))
-        else {
+/// The results that stand, of configurations that are in the space, and the number of the others.
+fn locate(
+    entries: Entries,
+    catalog: &mut Catalog,
+    options: &Options,
+) -> Result<(Vec<Trial>, usize)> {
+    let first_success =
+        entries.iter().find(|(_, entry)| entry.trial.value.is_some()).map(|it| it.0);
+    let (mut trials, mut left_out) = (Vec::<Option<Trial>>::new(), 0);
+    // For each configuration: its last result's position and former index, and its count of results.
+    let mut latest: HashMap<usize, (usize, usize, usize)> = HashMap::new();
+    for (number, Entry { mut trial, config }) in entries {
+        let Ok(index) = catalog.find(&config, &[trial.index]) else {
             left_out += 1;
             continue;
         };
-        if let Some(&earlier) = positions.get(&index) {
-            let earlier: &mut Option<(Trial, bool)> = &mut trials[earlier];
-            if let Some((_, was_in_place)) = earlier.as_ref().filter(|old| old.0.value.is_some()) {
+        let lacking =
+            |error| Error::invalid(format!("line {number}: {error}; use another journal"));
+        trial.complete(options).map_err(lacking)?;
+        let mut repeat = 0;
+        if let Some(&(position, former, count)) = latest.get(&index) {
+            let has_failed = trials[position].as_ref().is_some_and(|old| old.value.is_none());
+            if trial.repeat == 0 && has_failed && count == 1 {
+                trials[position] = None;
+            } else if trial.repeat == 0 {
                 // A list that held a configuration twice may now hold it once.
                 ensure!(
-                    !(in_place && *was_in_place),
+                    (former, trial.index) != (index, index),
                     "line {number}: configuration {index} already has a result"
                 );
                 continue;
+            } else {
+                repeat = count;
             }
-            *earlier = None;
         }
-        positions.insert(index, trials.len());
-        trials.push(Some((Trial { index, ..entry.trial.clone() }, in_place)));
+        latest.insert(index, (trials.len(), trial.index, repeat + 1));
+        trials.push(Some(Trial { index, repeat, ..trial }));
     }
-    if let Some((number, _)) = entries.iter().find(|(_, entry)| entry.trial.value.is_some()) {
+    if let Some(number) = first_success {
         ensure!(
             !trials.is_empty(),
             "line {number}: the space has changed, and holds none of the configurations tried here"
         );
     }
-    Ok((trials.into_iter().flatten().map(|(trial, _)| trial).collect(), left_out))
+    Ok((trials.into_iter().flatten().collect(), left_out))
 }

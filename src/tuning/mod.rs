@@ -3,31 +3,40 @@
 //! ```
 //! use plansmith::tuning::{Goal, Options, Space, Tuner};
 //!
-//! let space = Space::parse(r#"{"batch": [1, 2, 4, 8], "fused": [false, true]}"#)?;
-//! let mut tuner = Tuner::new(&space, &Options::default().with_goal(Goal::Max))?;
-//! while let Some(index) = tuner.ask() {
-//!     let config: serde_json::Value = serde_json::from_str(&space.config(index)?).unwrap();
-//!     tuner.tell(index, config["batch"].as_f64().filter(|&batch| batch < 8.0))?;
+//! let rate = r#"{"type": "float", "low": 1e-5, "high": 1, "log": true}"#;
+//! let space = Space::parse(&format!(r#"{{"plansmith_space": 2, "parameters": {{"rate": {rate}}}}}"#))?;
+//! let mut tuner = Tuner::new(&space, &Options::default().with_goal(Goal::Min).with_max_trials(15))?;
+//! while let Some(config) = tuner.suggest() {
+//!     let rate = plansmith::Report::parse(&config)?.f64("/rate")?;
+//!     let loss = (rate.log10() + 3.0).powi(2);
+//!     tuner.observe(&config, &loss.to_string())?;
 //! }
-//! assert_eq!(tuner.best().and_then(|trial| trial.value), Some(4.0));
+//! assert!((tuner.report().f64("/best/config/rate")? - 1e-3).abs() < 1e-4);
 //! # Ok::<(), plansmith::Error>(())
 //! ```
 
-mod acquisition;
+mod analysis;
+mod catalog;
 mod choice;
 mod command;
 mod failures;
-mod features;
-mod gaussian;
 mod journal;
-mod metric;
-mod process;
+mod model;
+mod noise;
+mod objectives;
+mod options;
 mod reading;
 mod report;
+mod search;
 mod space;
-mod trees;
+mod trial;
 mod tuner;
 
+#[cfg(feature = "cli")]
+pub(crate) use analysis::figure;
 pub use command::Command;
+pub use objectives::{Goal, Limit, Objective};
+pub use options::{Noise, Options, Strategy};
 pub use space::Space;
-pub use tuner::{Goal, Options, Strategy, Trial, Tuner};
+pub use trial::Trial;
+pub use tuner::Tuner;

@@ -44,6 +44,15 @@ impl Reading {
         };
         Self { value, unit: wanted.map(String::from) }
     }
+
+    /// In its unit without a prefix, such as bytes or seconds.
+    pub fn in_plain_unit(self) -> Self {
+        let plain = self.unit.as_deref().and_then(scale).map(|(_, base, below)| match below {
+            "" => base.to_owned(),
+            _ => format!("{base}/{below}"),
+        });
+        self.in_unit(plain.as_deref())
+    }
 }
 
 /// A unit's multiple of its base, the base, and what it is divided by.

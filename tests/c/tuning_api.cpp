@@ -49,6 +49,18 @@ int main() {
         !json);
   std::filesystem::remove_all(folder);
 
+  const auto ranges = tuning::Space::parse(
+      R"({"plansmith_space": 2, "parameters": {"x": {"type": "float", "low": 0, "high": 1}}})");
+  auto pair =
+      tuning::Tuner::with_options(ranges, R"({"objectives": {"a": "max", "b": "min"}, "max_trials": 2})");
+  const auto known = pair.index_of(R"({"x": 0.25})");
+  pair.claim(known);
+  pair.observe(*pair.suggest(), R"({"a": 2, "b": 2})");
+  pair.tell_metrics(known, R"({"a": 1, "b": 1})");
+  CHECK(ranges.size() == 0 && !pair.suggest() && pair.config(known) == R"({"x":0.25})");
+  CHECK(pair.report().f64("/front/1/config/x") == 0.25);
+  CHECK(pair.to_html().find("Pareto front") != std::string::npos);
+
   plansmith_tuning_options raw;
   plansmith_tuning_options_init(&raw, sizeof raw);
   raw.strategy = -1;

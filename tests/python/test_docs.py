@@ -23,7 +23,7 @@ import plansmith
 PACKAGE = Path(plansmith.__file__).parent
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXTRAS = ("torch", "ray", "deepspeed")
+EXTRAS = ("torch", "ray", "deepspeed", "optuna")
 BUILDS = re.compile(r"\b(cargo|pip|git|cmake|ctest|maturin|pytest|venv)\b|scripts/|\.ci/")
 NOT_CODE = ("", "text", "yaml", "csv", "toml", "cmake", "diff", "mermaid")
 

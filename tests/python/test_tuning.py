@@ -1,4 +1,5 @@
 import json
+import math
 import os
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
@@ -126,3 +127,29 @@ def test_the_deepspeed_tuner_stops_at_its_limits(tmp_path):
     tuner = make(experiments())
     assert tuner.tune(early_stopping=5) == tuner.best_iter + 5 < 30
     assert make([]).tune() == 0
+
+
+def test_ranges_named_metrics_and_the_result():
+    space = {"plansmith_space": 2, "parameters": {"x": {"type": "float", "low": 0, "high": 4}}}
+    tuner = tuning.Tuner(space, objectives={"speed": "max"}, limits=["heat <= 9"], max_trials=15)
+    tuner.observe({"x": np.float32(0.5)}, {"speed": np.float32(0.5), "heat": math.nan})
+    best = tuner.run(lambda config: {"speed": config["x"], "heat": config["x"] ** 2})
+    result = tuner.result()
+    assert 2.9 < result.best.value <= 3 and result.best.config == tuner.config(best)
+    assert result.best.metrics["heat"] <= 9 and result.failures == {"heat is nan": 1}
+    assert result.importance == {"x": 1} and "past a limit" in tuner.to_html()
+    assert tuner.suggest() is None and not tuner.space.is_counted
+    with pytest.raises(Error, match="tuner.config"):
+        tuner.space[best]
+    with pytest.raises(Error, match="no metric named speed"):
+        tuner.observe({"x": 1}, 1.0)
+
+
+def test_repeated_results_give_a_mean_and_an_interval():
+    tuner = tuning.Tuner(SPACE)
+    for value in (9, 10, 11):
+        tuner.observe(BEST, value)
+    result = tuner.result()
+    assert (result.best.value, result.noise) == pytest.approx((10, 1), rel=0.01)
+    # Student's interval for three results is 2.48 on each side.
+    assert result.best.interval == pytest.approx((7.52, 12.48), abs=0.2)

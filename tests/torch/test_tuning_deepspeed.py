@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from plansmith.compat.deepspeed import ModelBasedTuner
+from plansmith.tuning import Space
 
 autotuner = pytest.importorskip("deepspeed.autotuning.autotuner")
 
@@ -106,3 +107,30 @@ def test_the_fast_mode_writes_the_lowest_latency_too(tuned):
     (whole,) = tuned(metric="latency", fast=True)
     whole.write_optimal_config()
     assert whole.optimal_ds_config["train_micro_batch_size_per_gpu"] == 8
+
+
+@pytest.mark.parametrize("stage", [1, 2, 3])
+def test_a_config_expands_as_in_deepspeed(stage):
+    config = {
+        "train_micro_batch_size_per_gpu": [1, 2, 6],
+        "gradient_accumulation_steps": 2,
+        "fp16": {"enabled": [False, True]},
+        "optimizer": {"type": "AdamW", "params": {"lr": "auto", "betas": [0.9, 0.999]}},
+        "zero_optimization": {"stage": stage, "reduce_bucket_size": 2e8},
+        "autotuning": {"enabled": True, "fast": False},
+    }
+    whole = object.__new__(autotuner.Autotuner)
+    whole.user_config, whole.model_info, whole.mp_size = copy.deepcopy(config), None, lambda: 1
+    whole.exp_num_gpus = whole.exp_num_nodes = 1
+    space = copy.deepcopy(getattr(autotuner, f"DEFAULT_TUNING_SPACE_ZERO_{stage}"))
+    space["train_micro_batch_size_per_gpu"] = [1, 2, 6]
+    theirs = [exp["ds_config"] for exp in whole._generate_experiments(space, 6 * 2)]
+    for each in theirs:
+        # It depends on the number of GPUs, so we leave it to the engine.
+        del each["train_batch_size"]
+
+    def texts(configs):
+        as_floats = (json.loads(json.dumps(each), parse_int=float) for each in configs)
+        return sorted(json.dumps(each, sort_keys=True) for each in as_floats)
+
+    assert texts(Space(config)) == texts(theirs)

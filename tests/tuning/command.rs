@@ -180,3 +180,73 @@ fn a_metric_on_standard_error_is_read_in_the_unit_of_the_first() {
     let report = Bench::new().tune("--json --metric time --strategy grid", script).json();
     assert_eq!((&report["objective"], &report["best"]["unit"]), (&4500.0.into(), &"ms".into()));
 }
+
+/// Tunes `space` with a script, whose arguments are `words`.
+fn tune_with_words(
+    space: &serde_json::Value,
+    flags: &[&str],
+    script: &str,
+    words: &[&str],
+) -> (Bench, Run) {
+    let bench = Bench::new();
+    let (file, folder) = (bench.path("space.json"), bench.path("out"));
+    fs::write(&file, space.to_string()).unwrap();
+    let start = ["tune", &file, "--json", "--output", &folder];
+    let run = plansmith(&[&start, flags, &["--", "sh", "-c", script, "trial"], words].concat());
+    (bench, run)
+}
+
+#[test]
+fn parameters_go_into_words_as_they_are() {
+    let space = serde_json::json!({"plansmith_space": 2, "parameters": {
+        "note.text": ["a b; $(c) {rate}", "plain"],
+        "rate": {"choices": [0.5], "when": "note.text == 'plain'"},
+    }});
+    let script = r#"rate=7; printf '%s|' "$@"; echo; echo ${rate}"#;
+    let words = ["{note.text}", "--rate", "{rate}", "r={rate}", "{{rate}}", "{other}"];
+    let (bench, run) = tune_with_words(&space, &[], script, &words);
+    assert_eq!(run.json()["objective"], 7.0);
+    assert_eq!(bench.read("out/trial-0/stdout.txt"), "a b; $(c) {rate}|{rate}|{other}|\n7\n");
+    assert_eq!(bench.read("out/trial-1/stdout.txt"), "plain|--rate|0.5|r=0.5|{rate}|{other}|\n7\n");
+    let (_, run) = tune_with_words(&space, &[], script, &["--rate={rat_e}"]);
+    assert!(run.status == 2 && run.stderr.contains("is {rate} meant?"), "{run:?}");
+}
+
+#[test]
+fn trials_that_run_at_once_have_different_slots() {
+    let space = serde_json::json!({"n": (0..9).collect::<Vec<_>>()});
+    let script = r#"lock=$(dirname "$PLANSMITH_CONFIG")/../port$1
+        mkdir "$lock" && sleep 0.1 && rmdir "$lock" && [ $1 = $((PLANSMITH_SLOT + 29500)) ] && echo $1"#;
+    let report = tune_with_words(&space, &["--parallel", "3"], script, &["{slot+29500}"]).1.json();
+    assert_eq!(report["failures"], serde_json::json!([]));
+    assert!((29501.0..=29502.0).contains(&report["objective"].as_f64().unwrap()));
+}
+
+#[test]
+fn objectives_and_limits_are_read_with_their_units() {
+    let space = serde_json::json!({"n": [1, 2, 3, 4]});
+    let flags = ["--objective", "rate:max", "--objective", "time:min", "--limit", "memory <= 3GB"];
+    let script = "echo rate: $1 time: $1 ms memory: ${1}000 MB";
+    let (bench, run) = tune_with_words(&space, &flags, script, &["{n}"]);
+    let front = run.json()["front"].as_array().unwrap().clone();
+    assert_eq!(front.iter().map(|it| it["config"]["n"].clone()).collect::<Vec<_>>(), [3, 2, 1]);
+    assert_eq!(front[0]["metrics"]["memory"], 3e9);
+    assert!(bench.read("out/report.html").contains("Pareto front"));
+    let (_, run) =
+        tune_with_words(&space, &["--metric=rate", "--limit=memory<1MB"], script, &["{n}"]);
+    assert!(run.status == 1 && run.stderr.contains("none of 4 trials kept the limits"), "{run:?}");
+}
+
+#[test]
+fn a_deepspeed_config_gives_its_metric_its_flags_and_a_best_that_trains() {
+    let config = serde_json::json!({
+        "train_micro_batch_size_per_gpu": [1, 2, 4],
+        "autotuning": {"enabled": true, "metric": "latency",
+            "arg_mappings": {"train_micro_batch_size_per_gpu": "--batch"}},
+    });
+    let script = r#"grep -qF "$PLANSMITH_RESULT" "$3" && echo "{\"latency\": $((8 / $2))}" > "$PLANSMITH_RESULT""#;
+    let (bench, run) = tune_with_words(&config, &[], script, &["--batch", "1", "{config}"]);
+    assert_eq!((&run.json()["objective"], &run.json()["goal"]), (&2.0.into(), &"min".into()));
+    let best = bench.read("out/best.json");
+    assert!(best.contains("per_gpu\": 4") && !best.contains("autotuning"), "{best}");
+}

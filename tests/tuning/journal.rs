@@ -38,7 +38,7 @@ fn a_stored_journal_opens_and_a_foreign_one_is_left_alone() {
     for (text, message) in [
         (stored.replace("\"x\"", "\"y\""), "its results are of \"y\""),
         (stored.replace("\"a\":2", "\"a\":3"), "line 3: the space has changed"),
-        (stored.replace("\"version\":1", "\"version\":3"), "of version 3"),
+        (stored.replace("\"version\":1", "\"version\":4"), "of version 4"),
         (format!("{stored}{entry}\n"), "line 4: configuration 1 already has a result"),
         (format!("{stored}oops\n"), "line 4"),
         ("my notes".into(), "the heading"),

@@ -7,15 +7,38 @@ mod asking;
 #[cfg(all(feature = "cli", unix))]
 mod command;
 mod journal;
+mod metrics;
+mod ranges;
 mod spaces;
 mod tables;
 
 use plansmith::tuning::{Space, Tuner};
+use serde_json::{Value, json};
+
+fn parameters(parameters: Value, constraints: &[&str]) -> Space {
+    let space = json!({"plansmith_space": 2, "parameters": parameters, "constraints": constraints});
+    Space::parse(&space.to_string()).unwrap()
+}
+
+fn number(config: &Value, name: &str) -> f64 {
+    config[name].as_f64().unwrap()
+}
+
+/// Runs a search to its end, which must come, and returns its configurations.
+fn suggest_and_observe(tuner: &mut Tuner, mut measure: impl FnMut(&Value) -> Value) -> Vec<Value> {
+    let mut configs = Vec::new();
+    while let Some(config) = tuner.suggest() {
+        assert!(configs.len() < 1000, "the search does not end");
+        configs.push(config.parse().unwrap());
+        tuner.observe(&config, &measure(&configs[configs.len() - 1]).to_string()).unwrap();
+    }
+    configs
+}
 
 /// Ten by ten by ten; an index's digits are its parameters.
 fn cube() -> Space {
     let axis: Vec<_> = (0..10).collect();
-    Space::parse(&serde_json::json!({"a": axis, "b": {"c": axis, "d": axis}}).to_string()).unwrap()
+    Space::parse(&json!({"a": axis, "b": {"c": axis, "d": axis}}).to_string()).unwrap()
 }
 
 /// Highest, at 1000, at index 627; it fails next to that.

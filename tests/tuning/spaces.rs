@@ -55,7 +55,7 @@ fn text_booleans_and_absent_keys_are_all_learnt() {
 
 #[test]
 fn bad_spaces_are_refused_by_name() {
-    let huge = Value::Object((0..70).map(|key| (key.to_string(), json!([0, 1]))).collect());
+    let huge = Value::Object((0..1001).map(|key| (key.to_string(), json!([0, 1]))).collect());
     let deep = format!("[{}1{}]", "{\"a\":".repeat(500), "}".repeat(500));
     for (text, message) in [
         ("[]", "is empty"),
@@ -64,7 +64,7 @@ fn bad_spaces_are_refused_by_name() {
         (r#"{"a": {"b": []}}"#, "a: b: the list has no choices"),
         (r#"{"a": 1, "a": 2}"#, "the key a is given twice"),
         (r#"[{"a": 1e999}]"#, "configuration 0: number out of range"),
-        (&huge.to_string(), "configurations is past the limit"),
+        (&huge.to_string(), "parameters that vary is past the limit"),
         (&deep, "recursion limit"),
     ] {
         let error = Space::parse(text).unwrap_err().to_string();

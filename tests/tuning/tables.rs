@@ -11,8 +11,8 @@ const BUDGET: usize = 100;
 
 pub struct Table {
     pub name: String,
-    goal: Goal,
-    best: f64,
+    pub goal: Goal,
+    pub best: f64,
     /// Each configuration as JSON, and its metric.
     pub rows: Vec<(String, Option<f64>)>,
     /// The estimated seconds of each row, if the tuner is to be given them.

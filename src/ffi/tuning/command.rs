@@ -14,9 +14,10 @@ use crate::ffi::support::{
 use crate::tuning::{Command, Space, Tuner};
 use crate::{Progress, Result};
 
-/// A program that measures one configuration. No shell is involved. {config} in a word stands for
-/// the configuration's file, which is otherwise added as a last word. The program prints its metric,
-/// or writes it to the file {result}.
+/// A program that measures one configuration. No shell is involved. In a word, {NAME} stands for that
+/// parameter's value, and {config} for the configuration's file; with neither, that file is added as
+/// a last word. {slot} numbers the trials that run at once. The program prints its metrics, or writes
+/// them to the file {result}.
 #[repr(C)]
 pub struct plansmith_tuning_command {
     /// Set by plansmith_tuning_command_init.

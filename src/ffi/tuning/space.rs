@@ -10,7 +10,8 @@ use crate::tuning::Space;
 /// plansmith_tuning_space_free, at any time: a tuner keeps what it needs.
 pub struct plansmith_tuning_space(pub(super) Space);
 
-/// Reads a JSON list of objects, or one object in which each list stands for its choices.
+/// Reads JSON: parameters under "plansmith_space", a list of objects, one object in which each list
+/// stands for its choices, a T1 file, or a DeepSpeed config with autotuning enabled.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn plansmith_tuning_space_parse(
     json: *const c_char,
@@ -34,7 +35,8 @@ pub unsafe extern "C" fn plansmith_tuning_space_load(
     put_handle(space, error, || Space::load(file?).map(plansmith_tuning_space))
 }
 
-/// How many configurations there are.
+/// How many configurations there are; 0 if they are not counted, because a parameter is a real
+/// number, or constraints leave many.
 #[unsafe(no_mangle)]
 pub extern "C" fn plansmith_tuning_space_config_count(
     space: Option<&plansmith_tuning_space>,

@@ -5,7 +5,9 @@ use std::ptr::null;
 
 use super::space::plansmith_tuning_space;
 use crate::Result;
+use crate::base::error::ensure;
 use crate::ffi::common::{plansmith_code, plansmith_error};
+use crate::ffi::report::plansmith_report;
 use crate::ffi::support::{
     Growable, free, guard, item, meaning, optional_text, put_handle, put_string, put_value,
     read_growable, required, slice, text, write_growable,
@@ -118,7 +120,7 @@ pub(super) unsafe fn new_tuner(
 ) -> Result<Tuner> {
     // SAFETY: the options are NULL or set up, with pointers as the header states.
     unsafe {
-        let given = read_growable(options, "options")?;
+        let (is_default, given) = (options.is_null(), read_growable(options, "options")?);
         let prior = slice(given.prior, given.prior_count, "prior")?;
         let options = Options {
             goal: meaning(&GOALS, given.goal, "goal")?,
@@ -127,7 +129,13 @@ pub(super) unsafe fn new_tuner(
             max_trials: (given.max_trials > 0).then_some(given.max_trials),
             early_stopping: (given.early_stopping > 0).then_some(given.early_stopping),
             prior: (!given.prior.is_null()).then(|| prior.to_vec()),
+            ..Options::default()
         };
+        // The struct cannot tell the default from a choice.
+        ensure!(
+            is_default || (options.goal, space.presets().goal) != (Goal::Max, Some(Goal::Min)),
+            "goal: the space's file minimises; give that goal, or give the options as JSON"
+        );
         let label = optional_text(given.label, "label")?.unwrap_or_default();
         match optional_text(given.journal, "journal")? {
             Some(journal) => Tuner::resume(space, &options, journal, label),
@@ -149,8 +157,104 @@ pub unsafe extern "C" fn plansmith_tuning_tuner_new(
     put_handle(tuner, error, || make().map(plansmith_tuning_tuner))
 }
 
+/// Makes a tuner whose options are one JSON object, or NULL for the defaults. It has the keys of
+/// plansmith_tuning_options, and also "objectives": {"time": "min", ...}, "limits": ["memory <=
+/// 80GB", ...], and "noise": "auto", "none" or "present".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_tuning_space_tuner(
+    space: Option<&plansmith_tuning_space>,
+    options: *const c_char,
+    tuner: Option<&mut *mut plansmith_tuning_tuner>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_handle(tuner, error, || {
+        // SAFETY: the options are NULL or a C string.
+        let options = unsafe { optional_text(options, "options") }?.unwrap_or("{}");
+        Tuner::with_json_options(&required(space, "space")?.0, options).map(plansmith_tuning_tuner)
+    })
+}
+
+/// The configuration to try next as JSON, for plansmith_string_free. It is then pending. The text is
+/// empty where plansmith_tuning_tuner_ask would give SIZE_MAX.
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_tuning_tuner_suggest(
+    tuner: Option<&mut plansmith_tuning_tuner>,
+    config: Option<&mut *mut c_char>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_string(config, error, || Ok(required(tuner, "tuner")?.0.suggest().unwrap_or_default()))
+}
+
+/// Gives a result of a configuration, whether or not it was suggested, or has one already. Both are
+/// JSON. The result is a number, an object of named metrics, the cause of a failure as a string, or
+/// null for a failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_tuning_tuner_observe(
+    tuner: Option<&mut plansmith_tuning_tuner>,
+    config: *const c_char,
+    result: *const c_char,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    // SAFETY: both are NULL or C strings.
+    guard(error, || unsafe {
+        required(tuner, "tuner")?.0.observe(text(config, "config")?, text(result, "result")?)
+    })
+}
+
+/// The configuration with this index as JSON, for plansmith_string_free. In a space that is not
+/// counted, a tuner numbers the configurations as it meets them.
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_tuning_tuner_config(
+    tuner: Option<&plansmith_tuning_tuner>,
+    index: usize,
+    config: Option<&mut *mut c_char>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_string(config, error, || required(tuner, "tuner")?.0.config(index))
+}
+
+/// The index of a configuration that is given as JSON. It fails, with the cause, if the space does
+/// not hold it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_tuning_tuner_index_of(
+    tuner: Option<&mut plansmith_tuning_tuner>,
+    config: *const c_char,
+    index: Option<&mut usize>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_value(index, error, || {
+        // SAFETY: the configuration is NULL or a C string.
+        required(tuner, "tuner")?.0.index_of(unsafe { text(config, "config") }?)
+    })
+}
+
+/// Makes a configuration pending, as if it had been asked for: another process is running it.
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_tuning_tuner_claim(
+    tuner: Option<&mut plansmith_tuning_tuner>,
+    index: usize,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    guard(error, || required(tuner, "tuner")?.0.claim(index))
+}
+
+/// As plansmith_tuning_tuner_tell, with a result as plansmith_tuning_tuner_observe takes it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plansmith_tuning_tuner_tell_metrics(
+    tuner: Option<&mut plansmith_tuning_tuner>,
+    index: usize,
+    result: *const c_char,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    guard(error, || {
+        // SAFETY: the result is NULL or a C string.
+        required(tuner, "tuner")?.0.tell_json(index, unsafe { text(result, "result") }?)
+    })
+}
+
 /// The configuration to try next, which is then pending; SIZE_MAX when all are spent, when a limit is
-/// reached, or when many have failed for one cause and none has succeeded.
+/// reached, or when many have failed for one cause and none has succeeded. It may have a result
+/// already: the tuner measures its leaders again to learn their noise.
 #[unsafe(no_mangle)]
 pub extern "C" fn plansmith_tuning_tuner_ask(
     tuner: Option<&mut plansmith_tuning_tuner>,
@@ -197,7 +301,8 @@ pub extern "C" fn plansmith_tuning_tuner_release(
     guard(error, || required(tuner, "tuner")?.0.release(index))
 }
 
-/// The first trial with the best value. Until one succeeds, its index is SIZE_MAX and its value NaN.
+/// The first trial with the best value, or, once noise has shown, the configuration with the best
+/// estimated mean. Until one succeeds, its index is SIZE_MAX and its value NaN.
 #[unsafe(no_mangle)]
 pub extern "C" fn plansmith_tuning_tuner_best(
     tuner: Option<&plansmith_tuning_tuner>,
@@ -239,6 +344,26 @@ pub extern "C" fn plansmith_tuning_tuner_to_json(
     error: Option<&mut *mut plansmith_error>,
 ) -> plansmith_code {
     put_string(json, error, || Ok(required(tuner, "tuner")?.0.to_json()))
+}
+
+/// The same as a report: /best/config, /best/interval, /front, /importance and the rest.
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_tuning_tuner_report(
+    tuner: Option<&plansmith_tuning_tuner>,
+    report: Option<&mut *mut plansmith_report>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_handle(report, error, || Ok(plansmith_report(required(tuner, "tuner")?.0.report())))
+}
+
+/// A page that needs no other file, for plansmith_string_free.
+#[unsafe(no_mangle)]
+pub extern "C" fn plansmith_tuning_tuner_to_html(
+    tuner: Option<&plansmith_tuning_tuner>,
+    html: Option<&mut *mut c_char>,
+    error: Option<&mut *mut plansmith_error>,
+) -> plansmith_code {
+    put_string(html, error, || required(tuner, "tuner")?.0.to_html())
 }
 
 /// The convergence plot, for plansmith_string_free.

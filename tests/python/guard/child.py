@@ -71,7 +71,7 @@ def command(line, folder=STORED, **caps):
 
 
 def open_as(sample, contents=None, beside=(), **caps):
-    """Runs a stored sample's command on a copy of its files.
+    """Runs a stored sample's command on a copy of its files, each under its `name` if it has one.
 
     `contents` takes the sample's place: text, bytes, or the size of a file of zeros.
     """
@@ -80,7 +80,7 @@ def open_as(sample, contents=None, beside=(), **caps):
     files |= dict(beside) | ({} if contents is None else {sample: contents})
     with tempfile.TemporaryDirectory() as folder:
         for name, data in files.items():
-            with Path(folder, name).open("wb") as file:
+            with Path(folder, SAMPLES.get(name, {}).get("name", name)).open("wb") as file:
                 if isinstance(data, int):
                     file.truncate(data)
                 else:

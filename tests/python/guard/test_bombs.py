@@ -74,7 +74,9 @@ TEMPLATES = {
 def assert_refused(sample, contents, beside=()):
     outcome = child.open_as(sample, contents, beside, **CAPS)
     assert outcome.status == 2, outcome.stderr[:500]
-    assert sample in outcome.stderr and "a bug in" not in outcome.stderr, outcome.stderr[:500]
+    assert (
+        SAMPLES[sample].get("name", sample) in outcome.stderr and "a bug in" not in outcome.stderr
+    ), outcome.stderr[:500]
     return outcome.stderr
 
 
@@ -118,7 +120,7 @@ def test_a_template_of_many_parts_is_within_the_limits():
     assert outcome.stdout == child.open_as("mapping-flat.yaml").stdout
 
 
-@pytest.mark.parametrize("sample", [name for name in SAMPLES if name != "journal.jsonl"])
+@pytest.mark.parametrize("sample", [name for name in SAMPLES if not name.endswith(".jsonl")])
 def test_a_file_of_a_terabyte(sample):
     assert "limit" in assert_refused(sample, 1 << 40)
 

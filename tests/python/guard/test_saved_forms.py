@@ -30,9 +30,7 @@ TABLES = {
 FORMS = ANY_FILE | TABLES
 CASES = [(name, form) for name in SAMPLES for form in (FORMS if ".csv" in name else ANY_FILE)]
 # A journal is appended to, so one in another form is refused.
-CASES = [
-    case for case in CASES if case not in [("journal.jsonl", "CR"), ("journal.jsonl", "UTF-16")]
-]
+CASES = [case for case in CASES if not (case[0].endswith(".jsonl") and case[1] in ("CR", "UTF-16"))]
 
 
 @pytest.mark.parametrize("sample, form", CASES)
@@ -40,7 +38,7 @@ def test_a_saved_form_gives_the_same_answer(sample, form):
     child.assert_answers(sample, FORMS[form]((STORED / sample).read_text()))
 
 
-@pytest.mark.parametrize("sample", [name for name in SAMPLES if name != "journal.jsonl"])
+@pytest.mark.parametrize("sample", [name for name in SAMPLES if not name.endswith(".jsonl")])
 def test_another_encoding_is_refused_by_name(sample):
     outcome = child.open_as(sample, "é".encode("cp1252") + (STORED / sample).read_bytes())
     assert outcome.status == 2 and sample in outcome.stderr and "UTF-8" in outcome.stderr

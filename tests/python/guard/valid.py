@@ -136,6 +136,10 @@ ARGUMENTS = {
     "tuning_space_load": {"file": file("space.json")},
     "tuning_tuner": {"value": 1},
     "tuning_tuner_tell": {"index": 1},
+    "tuning_tuner_tell_metrics": {"index": 1, "result": '{"value": 1}'},
+    "tuning_space_tuner": {"options": '{"limits": ["memory <= 1GB"]}'},
+    "tuning_tuner_observe": {"config": '{"batch": 1, "stage": "one"}', "result": "1"},
+    "tuning_tuner_index_of": {"config": '{"batch": 1, "stage": "one"}'},
     "tuning_tuner_fail": {"index": 1},
     "tuning_tuner_release": {"index": 1},
 }

@@ -97,7 +97,7 @@ class ModelBasedTuner:
             # A model or a GPU that is not known leaves the search as it is without estimates.
             with contextlib.suppress(Error):
                 prior = _deepspeed_prior.prior(named, exps, self.metric)
-        self._tuner = Tuner(configs or [{}], goal, seed, prior=prior)
+        self._tuner = Tuner(configs or [{}], goal, seed, prior=prior, noise="none")
         self._pending: list[int] = []
         self._asked = 0
 

@@ -14,17 +14,26 @@ const MAX_COLUMNS: usize = 1000;
 
 /// One value for each configuration.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Column {
+pub(in crate::tuning) struct Column {
     /// A number's rank among those of its key, scaled to lie from -0.5 to 0.5, so that no scale
     /// need be guessed; or the whole number of a category. Either way two values lie apart by their
     /// difference, up to 1.
-    pub(super) values: Vec<f32>,
-    pub(super) categorical: bool,
+    pub(in crate::tuning) values: Vec<f32>,
+    pub(in crate::tuning) kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(in crate::tuning) enum Kind {
+    Category,
+    /// A few numbers, each of which may have an effect of its own.
+    Levels,
+    /// A range, over which the metric is taken to be smooth.
+    Continuum,
 }
 
 impl Column {
     /// `None` if all numbers are equal. NaN, which stands for no number, goes to the middle.
-    pub(super) fn of_ranks(numbers: &[f64]) -> Option<Self> {
+    pub(in crate::tuning) fn of_ranks(numbers: &[f64]) -> Option<Self> {
         let mut levels: Vec<_> = numbers.iter().copied().filter(|x| !x.is_nan()).collect();
         levels.sort_unstable_by(f64::total_cmp);
         levels.dedup();
@@ -33,16 +42,20 @@ impl Column {
             true => 0.0,
             false => levels.partition_point(|level| level < number) as f32 / steps - 0.5,
         };
-        Some(Self { values: numbers.iter().map(place).collect(), categorical: false })
+        Some(Self { values: numbers.iter().map(place).collect(), kind: Kind::Levels })
+    }
+
+    pub(in crate::tuning) fn is_categorical(&self) -> bool {
+        self.kind == Kind::Category
     }
 
     /// The column of the configurations at `rows`.
-    pub(super) fn select(&self, rows: impl Iterator<Item = usize>) -> Self {
-        Self { values: rows.map(|row| self.values[row]).collect(), categorical: self.categorical }
+    pub(in crate::tuning) fn select(&self, rows: impl Iterator<Item = usize>) -> Self {
+        Self { values: rows.map(|row| self.values[row]).collect(), kind: self.kind }
     }
 }
 
-pub(super) fn check_size(configurations: usize, columns: usize) -> Result<()> {
+pub(in crate::tuning) fn check_size(configurations: usize, columns: usize) -> Result<()> {
     check_limit("parameters that vary", columns, MAX_COLUMNS)?;
     check_limit("values of parameters", configurations.saturating_mul(columns), MAX_CELLS)
 }
@@ -58,6 +71,10 @@ struct Key {
 }
 
 impl Key {
+    fn name(&self) -> String {
+        self.path.split('\0').skip(1).collect::<Vec<_>>().join(".")
+    }
+
     /// A key whose values are both numbers and something else gives a column for each.
     fn into_columns(mut self, count: usize) -> impl Iterator<Item = Column> {
         self.levels.resize(count, 0);
@@ -69,16 +86,28 @@ impl Key {
             |(level, number): (usize, &f64)| if number.is_nan() { level as f32 } else { -1.0 };
         let values = numbers.iter().enumerate().map(category).collect();
         // Text that differs in every configuration, such as a name, teaches nothing.
-        let kinds = (self.texts.len() < count).then_some(Column { values, categorical: true });
+        let kinds = (self.texts.len() < count).then_some(Column { values, kind: Kind::Category });
         let by_level = Column::of_ranks(&numbers).into_iter().chain(kinds);
+        let by_level = by_level.chain(powers_of_two(&numbers));
         let columns = by_level.map(move |c| c.select(self.levels.iter().map(|&at| at as usize)));
         columns.filter(|column| column.values.iter().any(|&value| value != column.values[0]))
     }
 }
 
+/// Which sizes are powers of two, where several are and several are not. Hardware favours them.
+fn powers_of_two(numbers: &[f64]) -> Option<Column> {
+    let sizes = || numbers.iter().filter(|number| !number.is_nan());
+    let is_power = |number: &f64| (*number as u64).is_power_of_two();
+    let powers = sizes().filter(|size| is_power(size)).count();
+    let is_mixed = powers >= 3 && sizes().count() - powers >= 2;
+    let value = |number| if is_power(number) { 0.5 } else { -0.5 };
+    (is_mixed && sizes().all(|size| size.fract() == 0.0))
+        .then(|| Column { values: numbers.iter().map(value).collect(), kind: Kind::Levels })
+}
+
 /// Collects the leaves of configurations, one after another.
 #[derive(Default)]
-pub(super) struct Flattener {
+pub(in crate::tuning) struct Flattener {
     keys: Vec<Key>,
     by_path: HashMap<String, usize>,
     count: usize,
@@ -88,7 +117,7 @@ pub(super) struct Flattener {
 }
 
 impl Flattener {
-    pub(super) fn add(&mut self, config: &str) -> Result<()> {
+    pub(in crate::tuning) fn add(&mut self, config: &str) -> Result<()> {
         self.expected = 0;
         let flattened = self.deserialize(&mut serde_json::Deserializer::from_str(config));
         self.count += 1;
@@ -96,8 +125,19 @@ impl Flattener {
         check_limit("values of keys", self.count * self.keys.len(), MAX_CELLS)
     }
 
-    pub(super) fn into_columns(self) -> Vec<Column> {
+    /// The dotted path of each key.
+    pub(super) fn names(&self) -> Vec<String> {
+        self.keys.iter().map(Key::name).collect()
+    }
+
+    pub(in crate::tuning) fn into_columns(self) -> Vec<Column> {
         self.keys.into_iter().flat_map(|key| key.into_columns(self.count)).collect()
+    }
+
+    /// The columns of each key that has any, under its dotted path.
+    pub(in crate::tuning) fn into_named_columns(self) -> Vec<(String, Vec<Column>)> {
+        let named = |key: Key| (key.name(), key.into_columns(self.count).collect());
+        self.keys.into_iter().map(named).filter(|key: &(_, Vec<_>)| !key.1.is_empty()).collect()
     }
 
     fn leaf<E: de::Error>(&mut self, level_of: impl FnOnce(&mut Key, u32) -> u32) -> Result<(), E> {

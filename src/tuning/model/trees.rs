@@ -1,7 +1,8 @@
-//! DeepSpeed's model: a few shallow boosted trees, trained to rank each pair of trials.
+//! DeepSpeed's model: a few shallow trees, boosted as in XGBoost (Chen and Guestrin, 2016) on
+//! RankNet's pairwise loss (Burges and others, 2005).
 
-use super::choice::Evidence;
-use super::features::Column;
+use super::Evidence;
+use crate::tuning::space::Column;
 
 const ROUNDS: usize = 10;
 const DEPTH: usize = 3;
@@ -27,7 +28,7 @@ impl Test {
     fn side(self, columns: &[Column], row: usize) -> usize {
         let column = &columns[self.column];
         let value = column.values[row];
-        usize::from(if column.categorical { value != self.value } else { value > self.value })
+        usize::from(if column.is_categorical() { value != self.value } else { value > self.value })
     }
 }
 
@@ -44,11 +45,12 @@ impl Tree {
                 sorted.chunk_by(|&a, &b| column.values[a] == column.values[b]).collect();
             let mut near = (0.0, 0.0);
             for (at, level) in levels.iter().enumerate() {
-                near = level.iter().fold(if column.categorical { (0.0, 0.0) } else { near }, add);
+                near =
+                    level.iter().fold(if column.is_categorical() { (0.0, 0.0) } else { near }, add);
                 let gain = worth(near) + worth((total.0 - near.0, total.1 - near.1)) - worth(total);
                 let own = column.values[level[0]];
                 let next = levels.get(at + 1).map_or(own, |next| column.values[next[0]]);
-                let value = if column.categorical { own } else { own.midpoint(next) };
+                let value = if column.is_categorical() { own } else { own.midpoint(next) };
                 if gain > best.1 {
                     best = (Some(Test { column: index, value }), gain);
                 }
@@ -71,29 +73,38 @@ impl Tree {
     }
 }
 
-/// A score for each of `candidates`; the highest is ranked first. A failure ranks below all else.
-pub(super) fn scores(evidence: &Evidence, candidates: &[usize]) -> Vec<f32> {
-    let (indices, merits): (Vec<_>, Vec<_>) = evidence.trials.iter().copied().unzip();
-    let (trials, columns) = (evidence.select(&indices), evidence.select(candidates));
-    let rows: Vec<_> = (0..indices.len()).collect();
-    let (mut fitted, mut scores) = (vec![0.0; rows.len()], vec![0.0; candidates.len()]);
-    for _ in 0..ROUNDS {
-        let mut slopes = vec![(0.0, 0.0); rows.len()];
-        for &better in &rows {
-            for &worse in rows.iter().filter(|&&worse| merits[worse] < merits[better]) {
-                let doubt = 1.0 / (1.0 + f64::from(fitted[better] - fitted[worse]).exp());
-                for (row, sign) in [(better, -1.0), (worse, 1.0)] {
-                    slopes[row].0 += sign * doubt;
-                    slopes[row].1 += 2.0 * doubt * (1.0 - doubt);
+pub(in crate::tuning) struct Forest(Vec<Tree>);
+
+impl Forest {
+    /// A failure, or a result past a limit, ranks below all else.
+    pub fn fit(evidence: &Evidence) -> Self {
+        let sign = evidence.options.goal.sign();
+        let merits: Vec<_> =
+            evidence.records.iter().map(|it| it.counts.then(|| sign * it.means[0])).collect();
+        let rows: Vec<_> = (0..merits.len()).collect();
+        let (mut fitted, mut trees) = (vec![0.0f32; rows.len()], Vec::new());
+        for _ in 0..ROUNDS {
+            let mut slopes = vec![(0.0, 0.0); rows.len()];
+            for &better in &rows {
+                for &worse in rows.iter().filter(|&&worse| merits[worse] < merits[better]) {
+                    let doubt = 1.0 / (1.0 + f64::from(fitted[better] - fitted[worse]).exp());
+                    for (row, sign) in [(better, -1.0), (worse, 1.0)] {
+                        slopes[row].0 += sign * doubt;
+                        slopes[row].1 += 2.0 * doubt * (1.0 - doubt);
+                    }
                 }
             }
+
+            let tree = Tree::grow(&evidence.columns, &rows, &slopes, DEPTH);
+            rows.iter().for_each(|&row| fitted[row] += tree.score(&evidence.columns, row));
+            trees.push(tree);
         }
-        let tree = Tree::grow(&trials, &rows, &slopes, DEPTH);
-        for (columns, scores) in [(&trials, &mut fitted), (&columns, &mut scores)] {
-            for (row, score) in scores.iter_mut().enumerate() {
-                *score += tree.score(columns, row);
-            }
-        }
+        Self(trees)
     }
-    scores
+
+    /// A score for each of `count` candidates; the highest is ranked first.
+    pub fn scores(&self, candidates: &[Column], count: usize) -> Vec<f64> {
+        let score = |row| self.0.iter().map(|tree| tree.score(candidates, row)).sum::<f32>().into();
+        (0..count).map(score).collect()
+    }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::reading::{self, Reading};
+use crate::tuning::reading::{self, Reading};
 
 /// Words that make another metric of the name after them, as in `val loss`.
 const QUALIFIERS: [&str; 8] =

@@ -1,16 +1,21 @@
 //! Trials that are runs of a program.
 
-use std::ffi::OsString;
+mod metric;
+mod process;
+mod words;
+
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::process::{self, ExitStatus, Stdio};
+use std::process::{ExitStatus, Stdio};
 use std::time::Instant;
 
+use process::{POLL, Process};
+use words::{Filling, Template};
+
 use super::failures::TIMED_OUT;
-use super::process::{POLL, Process};
 use super::reading::Reading;
-use super::{Tuner, metric};
+use super::{Trial, Tuner};
 use crate::Result;
 use crate::base::error::{check_limit, ensure};
 use crate::formats::files::{self, io_error};
@@ -22,9 +27,11 @@ const CAUSE_CHARACTERS: usize = 200;
 
 /// A program that measures one configuration. No shell is involved.
 ///
-/// `{config}` in a word stands for the path of the configuration's file, which is otherwise added
-/// as a last word. The program prints its metric, or writes it to the file `{result}`. Both paths
-/// are also in `PLANSMITH_CONFIG` and `PLANSMITH_RESULT`.
+/// In a word, `{name}` stands for that parameter's value, and `{config}` for the path of the
+/// configuration's file. With neither, that path is added as a last word. `{slot}` is a number below
+/// `parallel` that no other running trial has, and `{slot+29500}` adds to it. The program prints its
+/// metrics, or writes them to the file `{result}`. The environment has `PLANSMITH_CONFIG`,
+/// `PLANSMITH_RESULT` and `PLANSMITH_SLOT`.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Command {
@@ -33,6 +40,7 @@ pub struct Command {
     /// Gets a folder for each trial, with its configuration and its output.
     pub folder: PathBuf,
     /// The key or word before the metric. With none it is a bare number, or called `metric`.
+    /// A tuner that has objectives reads those instead.
     pub metric: Option<String>,
     /// After this long a trial and its children are ended, and it has failed.
     pub timeout_s: Option<f64>,
@@ -42,6 +50,8 @@ pub struct Command {
 
 struct Running {
     index: usize,
+    slot: usize,
+    folder: PathBuf,
     process: Process,
     started: Instant,
 }
@@ -60,8 +70,15 @@ impl Command {
     /// after each result; if it returns `false`, running trials are ended and released.
     pub fn run(&self, tuner: &mut Tuner, mut proceed: impl FnMut(&Tuner) -> bool) -> Result<()> {
         self.check()?;
-        let mut running = Vec::new();
-        let outcome = self.supervise(tuner, &mut running, &mut proceed);
+        ensure!(
+            self.metric
+                .as_ref()
+                .zip(tuner.options.objectives.first())
+                .is_none_or(|(name, first)| *name == first.metric),
+            "the objectives name the metrics, so the command takes no other"
+        );
+        let (template, mut running) = (Template::new(&self.words, tuner.space())?, Vec::new());
+        let outcome = self.supervise(tuner, &template, &mut running, &mut proceed);
         for trial in running {
             tuner.release(trial.index)?;
         }
@@ -79,24 +96,25 @@ impl Command {
     fn supervise(
         &self,
         tuner: &mut Tuner,
+        template: &Template,
         running: &mut Vec<Running>,
         proceed: &mut dyn FnMut(&Tuner) -> bool,
     ) -> Result<()> {
         while proceed(tuner) {
-            if let Some((position, result)) = self.first_result(running)? {
+            if let Some((position, result)) = self.first_result(tuner, running)? {
                 let Running { index, process, .. } = running.remove(position);
                 match result {
-                    Ok(reading) => tuner.tell_reading(index, reading)?,
+                    Ok(trial) => tuner.add(trial, None)?,
                     Err(cause) => tuner.fail(index, &cause)?,
                 }
                 drop(process);
             } else if let Some(index) =
                 (running.len() < self.parallel).then(|| tuner.ask()).flatten()
             {
-                match self.start(tuner, index) {
-                    Ok(process) => {
-                        running.push(Running { index, process, started: Instant::now() })
-                    }
+                let is_free = |slot: &usize| running.iter().all(|trial| trial.slot != *slot);
+                let slot = (0..running.len()).find(is_free).unwrap_or(running.len());
+                match self.start(tuner, template, index, slot) {
+                    Ok(trial) => running.push(trial),
                     Err(error) => return tuner.release(index).and(Err(error)),
                 }
             } else if running.is_empty() {
@@ -108,35 +126,42 @@ impl Command {
         Ok(())
     }
 
-    fn trial_folder(&self, index: usize) -> PathBuf {
-        self.folder.join(format!("trial-{index}"))
-    }
-
-    fn start(&self, tuner: &Tuner, index: usize) -> Result<Process> {
-        let folder = self.trial_folder(index);
+    fn start(
+        &self,
+        tuner: &Tuner,
+        template: &Template,
+        index: usize,
+        slot: usize,
+    ) -> Result<Running> {
+        let folder = self.folder.join(match tuner.next_repeat(index) {
+            0 => format!("trial-{index}"),
+            repeat => format!("trial-{index}-repeat-{repeat}"),
+        });
         let failed = |cause| io_error(&folder, cause);
         fs::create_dir_all(&folder).map_err(failed)?;
         let absolute = std::path::absolute(&folder).map_err(failed)?;
-        let (config, result) = (absolute.join("config.json"), absolute.join("result.json"));
-        files::write(&config, tuner.space().config(index)? + "\n")?;
+        let (config_file, result_file) =
+            (&absolute.join("config.json"), &absolute.join("result.json"));
+        let (mut config, mut text) = (tuner.catalog.value(index), tuner.config(index)?);
+        if tuner.space().presets().is_deepspeed {
+            // DeepSpeed's engine writes its metrics there.
+            config["autotuning"]["metric_path"] = result_file.to_string_lossy().into();
+            text = config.to_string();
+        }
+        files::write(config_file, text + "\n")?;
         // New files, since a trial that outlived a killed run may still write to the old.
         for stale in ["result.json", "stdout.txt", "stderr.txt"] {
             let _ = fs::remove_file(folder.join(stale));
         }
         let log = |name| File::create_new(folder.join(name)).map_err(failed);
 
-        let fill = |word: &String| -> OsString {
-            let word = word.replace("{result}", &result.to_string_lossy());
-            word.replace("{config}", &config.to_string_lossy()).into()
-        };
-        let mut command = process::Command::new(&self.words[0]);
-        command.args(self.words[1..].iter().map(fill));
-        if !self.words.iter().any(|word| word.contains("{config}")) {
-            command.arg(&config);
-        }
-        command.env("PLANSMITH_CONFIG", &config).env("PLANSMITH_RESULT", &result);
+        let words = template.fill(&Filling { config: &config, config_file, result_file, slot });
+        let mut command = std::process::Command::new(&words[0]);
+        command.args(&words[1..]).env("PLANSMITH_SLOT", slot.to_string());
+        command.env("PLANSMITH_CONFIG", config_file).env("PLANSMITH_RESULT", result_file);
         command.stdin(Stdio::null()).stdout(log("stdout.txt")?).stderr(log("stderr.txt")?);
-        Process::start(&mut command).map_err(|cause| self.program_error(cause))
+        let process = Process::start(&mut command).map_err(|cause| self.program_error(cause))?;
+        Ok(Running { index, slot, folder, process, started: Instant::now() })
     }
 
     fn program_error(&self, cause: io::Error) -> crate::Error {
@@ -146,13 +171,14 @@ impl Command {
     /// A trial that is over, by its position, with its metric or the cause of its failure.
     fn first_result(
         &self,
+        tuner: &Tuner,
         running: &mut [Running],
-    ) -> Result<Option<(usize, Result<Reading, String>)>> {
+    ) -> Result<Option<(usize, Result<Trial, String>)>> {
         for (position, trial) in running.iter_mut().enumerate() {
             if let Some(status) =
                 trial.process.ended().map_err(|cause| self.program_error(cause))?
             {
-                return Ok(Some((position, self.judge(trial.index, status))));
+                return Ok(Some((position, self.judge(tuner, trial, status))));
             }
             let elapsed = trial.started.elapsed().as_secs_f64();
             if let Some(limit) = self.timeout_s.filter(|&limit| elapsed >= limit) {
@@ -162,8 +188,8 @@ impl Command {
         Ok(None)
     }
 
-    fn judge(&self, index: usize, status: ExitStatus) -> Result<Reading, String> {
-        let read = |name| tail(&self.trial_folder(index).join(name)).unwrap_or_default();
+    fn judge(&self, tuner: &Tuner, run: &Running, status: ExitStatus) -> Result<Trial, String> {
+        let read = |name| tail(&run.folder.join(name)).unwrap_or_default();
         let last_words = |name| {
             let text = read(name);
             let text = metric::without_escapes(&text);
@@ -174,12 +200,10 @@ impl Command {
             let words = last_words("stderr.txt").or_else(|| last_words("stdout.txt"));
             return Err(format!("ended with {status}{}", words.unwrap_or_default()));
         }
-        let name = self.metric.as_deref();
-        let result = read("result.json");
-        let written = metric::alone(result.trim()).map(|(_, found)| found);
-        let printed = || metric::find(&[result, read("stdout.txt"), read("stderr.txt")], name);
-        match written.or_else(printed) {
-            Some(found) => found.map_err(|text| format!("the metric {text:?} is no plain number")),
+        let texts = [read("result.json"), read("stdout.txt"), read("stderr.txt")];
+        let reading = |found: Option<metric::Found>, name: Option<&str>| match found {
+            Some(Ok(reading)) => Ok(reading),
+            Some(Err(text)) => Err(format!("the metric {text:?} is no plain number")),
             None => {
                 let wanted = name
                     .map_or("line with only a number".into(), |name| format!("\"{name}: NUMBER\""));
@@ -189,7 +213,44 @@ impl Command {
                     ending.unwrap_or(": nothing".into())
                 ))
             }
+        };
+        let (options, main) = (&tuner.options, tuner.options.main_metric());
+        let name = options.objectives.first().map(|it| &*it.metric).or(self.metric.as_deref());
+        let preset = tuner.space().presets().metric.as_deref().filter(|_| name.is_none());
+        let found = metric::alone(texts[0].trim()).map(|(_, found)| found);
+        let found = found
+            .or_else(|| metric::find(&texts, Some(preset?)))
+            .or_else(|| metric::find(&texts, name));
+        let Reading { value, unit } =
+            in_common_unit(tuner, main, reading(found, name.or(preset))?)?;
+        let mut trial = Trial { index: run.index, value: Some(value), unit, ..Trial::default() };
+        for name in options.metrics().filter(|&name| name != main) {
+            let found = reading(metric::find(&texts, Some(name)), Some(name))?;
+            let Reading { value, unit } = in_common_unit(tuner, name, found)?;
+            trial.metrics.insert(name.into(), value);
+            trial.units.extend(unit.map(|unit| (name.into(), unit)));
         }
+        trial.metrics.extend(options.objectives.first().map(|first| (first.metric.clone(), value)));
+        Ok(trial)
+    }
+}
+
+/// In the unit of the metric's limit, or else in that of the first trial that printed one.
+fn in_common_unit(tuner: &Tuner, name: &str, reading: Reading) -> Result<Reading, String> {
+    let is_main = name == tuner.options.main_metric();
+    let mut limits = tuner.options.limits.iter().filter(|limit| limit.metric == name);
+    let limited = limits.find_map(|limit| limit.unit.as_deref());
+    let mut earlier = tuner.trials().iter();
+    let first = earlier.find_map(|it| if is_main { it.unit.as_ref() } else { it.units.get(name) });
+    let reading = reading.in_unit(limited.or(first.map(String::as_str)));
+    match (reading.unit.as_deref(), limited) {
+        _ if !reading.value.is_finite() => {
+            Err(format!("{} is {}", if is_main { "the metric" } else { name }, reading.value))
+        }
+        (Some(unit), Some(wanted)) if unit != wanted => {
+            Err(format!("{name} is in {unit}, and its limit in {wanted}"))
+        }
+        _ => Ok(reading),
     }
 }
 
