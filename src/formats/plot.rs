@@ -60,6 +60,10 @@ impl Marks {
             Self::Blocks(blocks) => blocks.iter().flat_map(Block::corners).collect(),
         };
         points.retain(|(x, y)| x.is_finite() && y.is_finite());
+        // The axes end here, so that their widths are finite too.
+        for (x, y) in &mut points {
+            (*x, *y) = (x.clamp(-1e300, 1e300), y.clamp(-1e300, 1e300));
+        }
         points
     }
 }

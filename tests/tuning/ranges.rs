@@ -97,6 +97,17 @@ fn it_closes_in_on_the_bottom_of_a_conditional_valley() {
 }
 
 #[test]
+fn a_huge_penalty_hides_nothing_and_can_be_drawn() {
+    let space = parameters(json!({"x": {"type": "float", "low": 0, "high": 1}}), &[]);
+    let cost =
+        |it: &Value| if number(it, "x") > 0.7 { 1e30 } else { (number(it, "x") - 0.3).powi(2) };
+    assert!(least(&space, 0, 25, cost) < 1e-4);
+    let mut tuner = Tuner::new(&space, &Options::default().with_max_trials(12)).unwrap();
+    suggest_and_observe(&mut tuner, |it| f64::MAX.copysign(number(it, "x") - 0.5).into());
+    assert!(tuner.to_html().unwrap().contains("Convergence"));
+}
+
+#[test]
 fn forty_switches_are_searched_without_being_listed() {
     let switches = (0..40).map(|at| (format!("s{at}"), json!([false, true])));
     let space = Space::parse(&Value::Object(switches.collect()).to_string()).unwrap();

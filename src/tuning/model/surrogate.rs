@@ -155,7 +155,8 @@ impl Scale {
         let mean = warped.clone().sum::<f64>() / count;
         let spread = (warped.map(|it| (it - mean).powi(2)).sum::<f64>() / count).sqrt();
         let noise = merits.noises.iter().fold(0.0, |most, it| it.max(most)) * warp.slope(0.0);
-        let spread = spread.max(noise).max(1e-12 * warp.slope(0.0));
+        let rounding = 1e-12 * merits.best.abs().max(warp.offset).max(1e-100);
+        let spread = spread.max(noise).max(rounding * warp.slope(0.0));
         Self { unit: merits.unit, best: merits.best, warp, mean, spread }
     }
 
