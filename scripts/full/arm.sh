@@ -7,6 +7,7 @@ export CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
 
-cargo test --locked --lib -- placement::tests checkpoint::table tuning::gaussian
-cargo test --locked --test checkpoint -- tables:: budgets:: --skip originals --skip measured
+cargo test --locked --lib -- placement::tests checkpoint::table gaussian::
+# Emulated and unoptimised, a case takes minutes.
+PROPTEST_CASES=2 cargo test --locked --test checkpoint -- tables:: budgets:: --skip originals --skip measured
 cargo run --locked --quiet -- place examples/placement/ppo-8gpu.json --seconds 600 | grep optimal

@@ -193,12 +193,7 @@ impl Problem {
                 objectives.iter().map(|each| each.shown(each.of(&candidate.figures))).collect();
             front.extend(evaluation.outcome.ok().map(|cost| FrontPoint { mapping, values, cost }));
         }
-        let status = match (best.is_some(), is_hopeless || (outcome.is_proved && !imperfect)) {
-            (true, true) => Status::Optimal,
-            (true, false) => Status::Feasible,
-            (false, true) => Status::Infeasible,
-            (false, false) => Status::Unknown,
-        };
+        let status = Status::of(best.is_some(), is_hopeless || (outcome.is_proved && !imperfect));
         let bound = outcome.bound.filter(|bound| !imperfect && bound.is_finite());
         let reached = outcome.best.as_ref().map(|best| objectives[0].of(&best.figures));
         let shown = |minimised: f64| objectives[0].shown(minimised);

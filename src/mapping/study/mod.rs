@@ -22,7 +22,7 @@ use crate::mapping::timeloop::Inputs;
 const MAX_SEARCHES: usize = 100_000;
 
 #[derive(Clone, Debug)]
-struct Design {
+struct SweptDesign {
     /// The value of each sweep.
     settings: Vec<String>,
     /// Each layer's name, and the index of its problem.
@@ -33,7 +33,7 @@ struct Design {
 #[derive(Clone, Debug)]
 pub struct Study {
     sweeps: Vec<Sweep>,
-    designs: Vec<Design>,
+    designs: Vec<SweptDesign>,
     problems: Vec<Problem>,
     notes: Vec<String>,
 }
@@ -138,7 +138,7 @@ impl Study {
                 }
                 loaded.insert(defined.clone(), named);
             }
-            let mut design = Design { settings, layers: Vec::new() };
+            let mut design = SweptDesign { settings, layers: Vec::new() };
             let is_applied = |(sweep, _): &(&Sweep, _)| !matches!(sweep, Sweep::Define(..));
             let changes: Vec<String> = sweeps
                 .iter()

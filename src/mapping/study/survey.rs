@@ -189,6 +189,8 @@ fn summary(status: Status, designs: &[DesignResult], solved: &[LayerResult]) -> 
         best = best.min(total.unwrap_or(best));
         least = least.zip(bound).map(|(least, bound)| least.min(bound).min(best));
     }
+    // The bound on a product goes through square roots, which round.
+    let least = least.map(|least| if least >= best * (1.0 - 1e-12) { best } else { least });
     let [best, least] = [Some(best), least].map(|figure| figure.filter(|each| each.is_finite()));
     Summary::new(
         status,
