@@ -294,7 +294,7 @@ fn describe(tuner: &Tuner, folder: &Path, places: &str) -> String {
         }
     } + &outcome(best);
     if let Some([low, high]) = tuner.interval().map(|ends| ends.map(figure)) {
-        report += &format!(" (an estimated mean; 95% interval {low} to {high})");
+        report += &format!(" (an estimated mean; likely {low} to {high})");
     }
     let config = tuner.config(best.index).and_then(|text| json::parse::<Value>(&text));
     report += &format!("\n{:#}\n\n", config.unwrap_or_default());

@@ -26,12 +26,7 @@ impl Tuner {
             && self.space().count() > 0
             && self.interval().is_none()
             && self.trials().iter().all(|trial| self.failed.is_final(trial));
-        match (self.best().is_some(), is_proved) {
-            (true, true) => Status::Optimal,
-            (true, false) => Status::Feasible,
-            (false, true) => Status::Infeasible,
-            (false, false) => Status::Unknown,
-        }
+        Status::of(self.best().is_some(), is_proved)
     }
 
     /// The best metric so far. It has a bound only once it is proved best.

@@ -237,7 +237,7 @@ impl Tuner {
         }
     }
 
-    /// The 95% interval of the best's mean; `None` unless noise has shown.
+    /// The interval that holds the best's mean about nine times in ten; `None` unless noise has shown.
     pub fn interval(&self) -> Option<[f64; 2]> {
         self.estimate()?.interval
     }

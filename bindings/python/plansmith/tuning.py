@@ -40,7 +40,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Measured:
-    """A configuration with its mean results. Under noise, the best has a 95% `interval`."""
+    """A configuration with its mean results. Under noise, the best has a likely `interval`."""
 
     index: int
     config: Config
