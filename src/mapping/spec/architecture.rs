@@ -217,7 +217,8 @@ impl Level {
 
     /// The words that one tile of every kept tensor may take together.
     pub(crate) fn usable_entries(&self) -> u64 {
-        self.entries.map_or(u64::MAX, |entries| (entries as f64 / self.multiple_buffering) as u64)
+        let entries = self.entries.map_or(f64::INFINITY, |entries| entries as f64);
+        (entries / self.multiple_buffering) as u64
     }
 
     /// The bits that the metadata of those tiles may take together.
