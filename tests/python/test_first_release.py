@@ -15,6 +15,11 @@ RELEASE = "cdea9ea"
 PACKAGE = Path(plansmith.__file__).parent
 GIT = ["git", "-C", Path(__file__).resolve().parents[2]]
 COMPILERS = {".c": ["cc", "-std=c99"], ".cpp": ["c++", "-std=c++17"]}
+# Without AVX-512, one convolution's workspace in oneDNN leaves a ResNet over its example's budget, in
+# the first release too. PyTorch's own kernels take the same memory on every CPU.
+WITHOUT_ONEDNN = """import runpy, sys, torch
+torch.backends.mkldnn.enabled = False
+runpy.run_path(sys.argv.pop(1), run_name="__main__")"""
 run = functools.partial(subprocess.run, check=True, stdin=subprocess.DEVNULL)
 
 try:
@@ -48,6 +53,8 @@ def test_example_still_runs(example, release):
     if example.name.startswith("torch_") and not has_torch:
         pytest.skip(f"{example} needs torch")
     command = [sys.executable, example]
+    if example.name.startswith("torch_"):
+        command[1:1] = ["-c", WITHOUT_ONEDNN]
     if example.suffix in COMPILERS:
         linking = ["libplansmith.so.1", "-lm", "-pthread", f"-Wl,-rpath,{release}"]
         compiler = [*COMPILERS[example.suffix], "-O1", "-Iinclude"]
