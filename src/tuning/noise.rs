@@ -73,13 +73,14 @@ impl Estimate {
     pub fn of(tuner: &Tuner) -> Option<Self> {
         let (sign, records) = (tuner.options.goal.sign(), tuner.records());
         let scatter = Scatter::of(&records);
+        let deviation = scatter.as_ref().map(|it| it.deviation);
         let Some(scatter) = scatter.filter(|it| it.deviation > 0.0) else {
             let mut counted: Vec<_> = records.iter().filter(|record| record.counts).collect();
             counted.sort_by(|a, b| (sign * b.means[0]).total_cmp(&(sign * a.means[0])));
             return Some(Self {
                 trial: tuner.mean_trial(counted.first()?),
                 interval: None,
-                deviation: Scatter::of(&records).map(|it| it.deviation),
+                deviation,
                 ranking: counted.iter().map(|record| (record.index, record.means[0])).collect(),
                 doubtful: Vec::new(),
             });
@@ -95,7 +96,7 @@ impl Estimate {
         Some(Self {
             trial,
             interval: Some([value - margin, value + margin].map(|it| it.clamp(f64::MIN, f64::MAX))),
-            deviation: Some(scatter.deviation),
+            deviation,
             ranking: beliefs.iter().map(|(record, it)| (record.index, sign * it.merit)).collect(),
             doubtful: doubtful(&beliefs, &scatter, evidence.typical_gap()),
         })

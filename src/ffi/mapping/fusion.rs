@@ -7,7 +7,7 @@ use super::search::{plansmith_mapping_options, read_options};
 use crate::ffi::common::{plansmith_code, plansmith_error};
 use crate::ffi::control::{plansmith_control, with_control};
 use crate::ffi::report::plansmith_report;
-use crate::ffi::support::{put_handle, put_string, required, text};
+use crate::ffi::support::{optional_text, put_handle, put_string, required, text};
 use crate::mapping::{FuseOptions, Fused};
 
 /// Maps the `workload` of the inputs, or the model among their files, with tiles kept on chip between
@@ -25,8 +25,7 @@ pub unsafe extern "C" fn plansmith_mapping_inputs_fuse(
     // SAFETY: the options are NULL or a C string, and the control is NULL or set up by its `_init`.
     put_handle(report, error, || unsafe {
         let inputs = &required(inputs, "inputs")?.0;
-        let options =
-            FuseOptions::parse(if options.is_null() { "{}" } else { text(options, "options")? })?;
+        let options = FuseOptions::parse(optional_text(options, "options")?.unwrap_or("{}"))?;
         Ok(plansmith_report(
             with_control(control, |control| inputs.fuse(&options, control))?.to_report(),
         ))

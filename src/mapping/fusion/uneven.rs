@@ -74,17 +74,16 @@ impl Uneven {
     /// What `plansmith map search --uneven --json` prints: the keys of the better search, with
     /// `timeloop_form`, and the best of Timeloop's space under `even`.
     pub fn to_report(&self) -> Report {
-        let even = self.even.to_value();
+        let (even, summary) = (self.even.to_value(), self.summary());
         let mut keys = if self.has_timeloop_form() { even.clone() } else { json!(self.uneven) };
         if let Value::Object(keys) = &mut keys {
-            keys.retain(|key, _| {
-                json!(self.summary()).get(key).is_none() && !key.starts_with("unfused")
-            });
+            let first = json!(summary);
+            keys.retain(|key, _| first.get(key).is_none() && !key.starts_with("unfused"));
             keys.extend([
                 ("timeloop_form".into(), self.has_timeloop_form().into()),
                 ("even".into(), even),
             ]);
         }
-        Report::of(&self.summary().followed_by(keys))
+        Report::of(&summary.followed_by(keys))
     }
 }

@@ -44,7 +44,9 @@ pub fn drop_unused(text: &str) -> String {
     text.split(UNUSED[1]).map(|part| part.split(UNUSED[0]).next().unwrap_or("")).collect()
 }
 
-fn steps<'c, 'a>(code: &'c Instructions<'a>) -> impl Iterator<Item = (u32, &'c Instruction<'a>)> {
+pub fn steps<'c, 'a>(
+    code: &'c Instructions<'a>,
+) -> impl Iterator<Item = (u32, &'c Instruction<'a>)> {
     (0..).map_while(|index| Some((index, code.get(index)?)))
 }
 

@@ -13,7 +13,7 @@ use minijinja::machinery::{self, Instruction, Instructions, Token};
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, Value};
 
-use linker::Program;
+use linker::{Program, steps};
 
 /// For all templates of one problem together.
 const MAX_STEPS: u64 = 2_000_000;
@@ -92,7 +92,7 @@ pub fn render(
 /// The engine does not count `n` in `{% set n = n | default(8) %}` as a name from outside.
 fn read_before_set(code: &Instructions) -> Vec<String> {
     let (mut set, mut read) = (HashSet::new(), Vec::new());
-    for step in (0..).map_while(|index| code.get(index)) {
+    for (_, step) in steps(code) {
         match step {
             Instruction::StoreLocal(name) => _ = set.insert(name),
             Instruction::Lookup(name) if !set.contains(name) => read.push(name.to_string()),
@@ -105,15 +105,14 @@ fn read_before_set(code: &Instructions) -> Vec<String> {
 /// For each step that writes the template's own text straight out, that text with the number of
 /// each line in front of it, between two NULs. YAML allows no NUL.
 fn marks(code: &Instructions) -> BTreeMap<u32, String> {
-    let steps = || (0..).map_while(|index| Some((index, code.get(index)?)));
-    let macros: HashSet<u32> = steps()
+    let macros: HashSet<u32> = steps(code)
         .filter_map(|(_, step)| {
             if let Instruction::BuildMacro(_, start, _) = step { Some(*start) } else { None }
         })
         .collect();
     let source = code.source();
     let (mut captures, mut marks, mut counted, mut line) = (0, BTreeMap::new(), 0, 1);
-    for (index, step) in steps() {
+    for (index, step) in steps(code) {
         captures += i32::from(macros.contains(&index));
         match step {
             Instruction::BeginCapture(_) => captures += 1,
